@@ -1,0 +1,20 @@
+"""Batch recommendations on Spark that learn from what people reject as well as from what they like."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from yeanay.errors import YeanayError
+
+if TYPE_CHECKING:
+    from yeanay.config_file import load_config
+    from yeanay.nightly import run
+
+__all__ = ["YeanayError", "load_config", "run"]
+_HOMES = {"load_config": "config_file", "run": "nightly"}
+
+
+def __getattr__(name: str) -> Any:
+    """Spark and MLflow take seconds to import, so that waits until they are needed."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'yeanay' has no attribute '{name}'")
+    return getattr(import_module(f"yeanay.{_HOMES[name]}"), name)

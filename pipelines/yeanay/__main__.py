@@ -1,0 +1,3 @@
+from yeanay.cli import main
+
+main()

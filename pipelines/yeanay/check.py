@@ -1,0 +1,74 @@
+"""`yeanay check`: finds in seconds what would otherwise stop tonight's run."""
+
+from collections import Counter
+
+from pyspark.sql import SparkSession
+
+from yeanay import terminal
+from yeanay.config import Config, Rule
+from yeanay.errors import YeanayError, first_line
+from yeanay.executors import Executors
+from yeanay.ingest import read_log, require_usable_rows
+from yeanay.labels import IS_KEPT, PROBLEM, RAW
+from yeanay.session import log_semantics, start_session
+from yeanay.tracking import Tracker
+from yeanay.warehouse import Warehouse, create_root
+from yeanay_udfs import storage
+
+_PREVIEW_ROWS = 20_000
+
+
+def _ok(subject: str, detail: str) -> None:
+    terminal.show(f"  ok  {subject:<10}{detail}")
+
+
+def describe_rule(rule: Rule) -> str:
+    parts = [f"event {' or '.join(rule.event)}" if rule.event else None, rule.when]
+    return " and ".join(filter(None, parts)) or "anything"
+
+
+def _preview(warehouse: Warehouse, config: Config) -> str:
+    log, _ = read_log(warehouse, config)
+    require_usable_rows(log)
+    sample = log.drop(RAW).limit(_PREVIEW_ROWS).toArrow().to_pylist()
+    kept = [row for row in sample if row[IS_KEPT]]
+    matches = Counter(row["rule"] for row in kept if not row[PROBLEM])
+    rows = [
+        [describe_rule(rule), f"{'weak ' * rule.weak}{rule.label}", f"{matches[number]:,}"]
+        for number, rule in enumerate(config.labels)
+    ]
+    unmatched = Counter(row.get("event") for row in kept if not row[PROBLEM] and row["rule"] == len(config.labels))
+    rows += [
+        [f"no rule{f' for event {event}' if event else ''}", "unknown", f"{count:,}"]
+        for event, count in unmatched.most_common(10)
+    ]
+    rows += [
+        [problem, "rejected", f"{count:,}"]
+        for problem, count in Counter(row[PROBLEM] for row in kept).items()
+        if problem
+    ]
+    rows += [["input.where", "filtered", f"{len(sample) - len(kept):,}"]] if config.input.where else []
+    return terminal.table([f"the first {len(sample):,} rows", "label", "rows"], rows, left=2)
+
+
+def check(config: Config, spark: SparkSession | None = None) -> None:
+    """Changes no table and starts no MLflow run."""
+    _ok("config", f"models: {', '.join(config.models)}")
+    create_root(config)
+    _ok("tracking", Tracker(config).uri)
+    spark = spark or start_session(config.spark)
+    _ok("Spark", spark.version)
+    warehouse = Warehouse(spark, config)
+    with log_semantics(spark, config.input.timezone), Executors(spark, warehouse.scratch) as executors:
+        executors.verify()
+        _ok("executors", f"import the kernels and share {warehouse.scratch}")
+        try:
+            spark.range(1).write.format("delta").save(storage.hadoop_path(f"{executors.folder}/delta"))
+        except Exception as error:
+            raise YeanayError(f"Spark cannot write Delta in {warehouse.scratch}: {first_line(error)}.") from error
+        if config.catalog and not spark.catalog.databaseExists(config.catalog):
+            raise YeanayError(f"The catalog schema {config.catalog} does not exist: create it first.")
+        _ok("Delta", f"tables go to {config.catalog or warehouse.root}")
+        preview = _preview(warehouse, config)
+        _ok("input", config.input.table or config.input.path or "")
+    terminal.show(f"\n{preview}")

@@ -1,0 +1,127 @@
+"""The one seam to the executors.
+
+Data and model state live in scratch storage as one file a block. A task reads its block's files, calls a kernel and
+writes a new file, so nothing passes through the JVM between rounds, nothing is cached, and a lost executor loses
+nothing. Classic Spark starts the tasks with `mapPartitions`; Spark Connect, which has no RDDs, with `mapInArrow`.
+"""
+
+import itertools
+import re
+import uuid
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Self
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from yeanay.errors import YeanayError
+from yeanay_udfs import storage, tasks
+from yeanay_udfs.arrays import Arrays
+from yeanay_udfs.tasks import BLOCK_COLUMN, Blocks, Call
+
+Kernel = Callable[..., Any]
+_BLOCK_SCHEMA = f"{BLOCK_COLUMN} int"
+
+
+class Executors:
+    """Runs kernels over blocks. Leaving the `with` block deletes all that they wrote."""
+
+    def __init__(self, spark: SparkSession, scratch: str) -> None:
+        self.spark = spark
+        self.scratch = scratch
+        self.folder = f"{scratch}/{uuid.uuid4().hex}"
+        self.is_connect = type(spark).__module__.startswith("pyspark.sql.connect")
+        self._serial = itertools.count()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        storage.remove_folder(self.folder)
+
+    @property
+    def cores(self) -> int:
+        """Connect does not tell, so there it is a guess."""
+        return 8 if self.is_connect else self.spark.sparkContext.defaultParallelism
+
+    def _new_blocks(self, numbers: Iterable[int], shared: bool = False) -> Blocks:
+        blocks = Blocks(f"{self.folder}/{next(self._serial)}", tuple(numbers), shared)
+        storage.make_folder(blocks.folder)
+        return blocks
+
+    def _task_count(self, blocks: Blocks) -> int:
+        # Blocks are about equal in size, and a task costs more to start than a small block does to run.
+        return min(len(blocks.numbers), self.cores)
+
+    def _numbers_frame(self, blocks: Blocks, task_count: int) -> DataFrame:
+        positions = self.spark.range(0, len(blocks.numbers), 1, task_count)
+        numbers = F.from_json(F.lit(str(list(blocks.numbers))), "array<int>")
+        return positions.select(F.get(numbers, F.col("id").cast("int")).alias(BLOCK_COLUMN))
+
+    def share(self, arrays: Arrays) -> Blocks:
+        """Item-sized arrays that every block reads."""
+        blocks = self._new_blocks([0], shared=True)
+        storage.write_arrays(blocks.path(0), arrays)
+        return blocks
+
+    def map(self, kernel: Kernel, first: Blocks, *others: Blocks | None, **settings: Any) -> Blocks:
+        """Store `kernel(block, *inputs' arrays, **settings)` for each block of the first input."""
+        output = self._new_blocks(first.numbers)
+        call = Call(kernel, (first, *others), settings)
+        if self.is_connect:
+            numbers = self._numbers_frame(first, len(first.numbers))
+            numbers.mapInArrow(partial(call.store_batches, output), _BLOCK_SCHEMA).collect()
+        else:
+            numbered = self.spark.sparkContext.parallelize(first.numbers, self._task_count(first))
+            numbered.mapPartitions(partial(call.store, output)).collect()
+        return output
+
+    def to_frame(
+        self, kernel: Kernel, schema: str, first: Blocks, *others: Blocks | None, **settings: Any
+    ) -> DataFrame:
+        """The rows of the Arrow tables that the kernel yields for each block. Use it while its inputs exist."""
+        call = Call(kernel, (first, *others), settings)
+        return self._numbers_frame(first, len(first.numbers)).mapInArrow(call.emit, schema)
+
+    def by_user(self, kernel: Kernel, rows: DataFrame, partitions: int, *inputs: Blocks, **settings: Any) -> Blocks:
+        """Store `kernel(block, its rows as an Arrow table, ...)`, with the rows placed by a hash of `user_id`."""
+        # The same hash as repartition's, so that each task gets one block.
+        block = F.pmod(F.hash("user_id"), F.lit(partitions))
+        return self._gather(Call(kernel, inputs, settings), rows.repartition(partitions, "user_id"), block)
+
+    def by_block(self, kernel: Kernel, rows: DataFrame, block: Column, *inputs: Blocks, **settings: Any) -> Blocks:
+        """Like `by_user`, for rows that know their block."""
+        placed = rows.withColumn(BLOCK_COLUMN, block.cast("int")).repartition(len(inputs[0].numbers), BLOCK_COLUMN)
+        return self._gather(Call(kernel, inputs, settings), placed, F.col(BLOCK_COLUMN))
+
+    def _gather(self, call: Call, rows: DataFrame, block: Column) -> Blocks:
+        output = self._new_blocks([])
+        written = rows.withColumn(BLOCK_COLUMN, block).mapInArrow(partial(call.gather, output), _BLOCK_SCHEMA)
+        return Blocks(output.folder, tuple(sorted(row[0] for row in written.collect())))
+
+    def release(self, *all_blocks: Blocks | None) -> None:
+        for blocks in filter(None, all_blocks):
+            storage.remove_folder(blocks.folder)
+
+    def allow_checkpoints(self) -> None:
+        """Without a folder for them, MLlib silently skips its checkpoints and overflows the stack on long fits."""
+        if not self.is_connect and self.spark.sparkContext.getCheckpointDir() is None:
+            self.spark.sparkContext.setCheckpointDir(f"{self.scratch}/checkpoints")
+
+    def verify(self) -> None:
+        """Fail in one sentence where the executors cannot import the kernels or see the scratch folder."""
+        probe = self.share({"token": [1]})
+        try:
+            self.map(tasks.echo, Blocks(probe.folder, tuple(range(self.cores)), shared=True)).total("token")
+        except Exception as error:
+            if missing := re.search(r"No module named '[\w.]+'", str(error)):
+                raise YeanayError(
+                    f"The executors' Python says \"{missing[0]}\": install yeanay's dependencies there, and install "
+                    "its wheel or pass it with --py-files."
+                ) from error
+            if "FileNotFoundError" in str(error) or isinstance(error, FileNotFoundError):
+                raise YeanayError(
+                    f"The executors cannot see {self.scratch}: set 'scratch' to storage that they share with the driver."
+                ) from error
+            raise

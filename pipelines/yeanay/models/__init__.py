@@ -1,0 +1,49 @@
+"""The table of model types. A new model is one file here and one line below."""
+
+import re
+from typing import Any
+
+from pydantic import ValidationError
+
+from yeanay.errors import suggest
+from yeanay.models.als import Als
+from yeanay.models.base import Model
+from yeanay.models.bpr import Bpr
+from yeanay.models.popularity import Popularity
+
+__all__ = ["MODEL_TYPES", "Model", "parse_models"]
+
+MODEL_TYPES: dict[str, type[Model]] = {
+    "popularity": Popularity,
+    "als": Als,
+    "bpr": Bpr,
+}
+
+
+def _parse_model(name: str, settings: Any) -> Model:
+    if isinstance(settings, Model):
+        return settings
+    if not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII) or name == "best":
+        raise ValueError(f"'{name}' cannot name a model: use letters, digits, - and _, and not 'best'")
+    if not isinstance(settings, dict | None):
+        raise ValueError(f"{name} should hold settings such as {{rank: 64}}, not {settings!r}")
+    settings = {"type": name} | (settings or {})
+    kind = str(settings["type"])
+    if kind not in MODEL_TYPES:
+        raise ValueError(f"'{kind}' is not a model type; {suggest(kind, MODEL_TYPES)}")
+    if name == "popularity" and kind != name:
+        raise ValueError("the name 'popularity' is kept for the baseline")
+    try:
+        return MODEL_TYPES[kind].model_validate(settings)
+    except ValidationError as error:
+        located: Any = [problem | {"loc": (name, *problem["loc"])} for problem in error.errors()]
+        raise ValidationError.from_exception_data(error.title, located) from None
+
+
+def parse_models(models: Any) -> dict[str, Model]:
+    """Settings by name, with popularity first."""
+    if isinstance(models, list) and all(isinstance(name, str) for name in models):
+        models = dict.fromkeys(models)
+    if not isinstance(models, dict | None):
+        raise ValueError("should hold each model's settings under its name, such as 'bpr: {rank: 64}'")
+    return {str(name): _parse_model(str(name), own) for name, own in ({"popularity": None} | (models or {})).items()}

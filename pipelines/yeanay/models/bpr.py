@@ -1,0 +1,55 @@
+"""Bayesian personalised ranking that also learns from rejected items."""
+
+from functools import partial
+from typing import ClassVar
+
+from pydantic import Field
+
+from yeanay.feedback import Feedback
+from yeanay.models.base import BlockModel, Epochs, Fitted, Progress, Range, Rank, no_progress
+from yeanay.training import train_rounds
+from yeanay_udfs import bpr, sgd
+
+
+class Bpr(BlockModel):
+    type: str = "bpr"
+    rank: Rank = 64
+    epochs: Epochs = 40
+    learning_rate: float = Field(default=0.7, gt=0)
+    regularization: float = Field(default=0.025, ge=0)
+    candidates: int = Field(default=8, ge=1, le=100)
+    """Unseen items drawn for each liked one; the highest-scoring is trained against."""
+    negatives: bool = True
+    liked_over_rejected: float = Field(default=1.0, ge=0, le=100)
+    """Pairs of a liked over a rejected item, in each epoch, for each rejected item."""
+    unseen_over_rejected: float = Field(default=0.3, ge=0, le=100)
+    """Likewise, pairs of an unseen over a rejected item."""
+    item_bias: bool = True
+
+    search: ClassVar = {
+        "rank": Range(16, 192),
+        "learning_rate": Range(0.1, 1.5),
+        "regularization": Range(0.003, 0.15),
+        "candidates": Range(1, 16),
+        "liked_over_rejected": Range(0.0, 3.0, log=False),
+        "unseen_over_rejected": Range(0.0, 1.5, log=False),
+    }
+
+    def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
+        executors = feedback.executors
+        data = executors.map(
+            bpr.prepare, feedback.pairs, negatives=self.negatives, mean_confidence=feedback.mean_confidence
+        )
+        users, items = train_rounds(
+            executors,
+            data,
+            bpr.epoch,
+            bpr.Settings(*(getattr(self, name) for name in bpr.Settings._fields)),
+            items=sgd.start_vectors(feedback.item_count, self.rank, seed),
+            start_users=partial(sgd.start_users, rank=self.rank, seed=seed),
+            epochs=self.epochs,
+            seed=seed,
+            progress=progress,
+        )
+        executors.release(data)
+        return Fitted("factors", items, users, relevance="exponential")

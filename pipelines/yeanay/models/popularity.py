@@ -1,0 +1,14 @@
+"""The same list for everyone: the baseline, and the fallback of every other model."""
+
+from yeanay.feedback import Feedback
+from yeanay.models.base import Fitted, Model, Progress, no_progress
+from yeanay.settings import Duration
+
+
+class Popularity(Model):
+    type: str = "popularity"
+    window: Duration | None = None
+    """How far back positives count, where there are times. Default: a tenth of the log's span, from 1 to 28 days."""
+
+    def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
+        return Fitted("constant", {"scores": feedback.popularity(self.window)})

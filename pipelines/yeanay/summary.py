@@ -1,0 +1,82 @@
+"""The lines that end a run in the terminal."""
+
+import shlex
+
+from yeanay.comparison import Comparison
+from yeanay.night import Night
+from yeanay.run_record import IngestCounts, LogSummary, RunRecord
+from yeanay.terminal import table
+
+_COLUMNS = {"precision": "precision", "recall": "recall", "ndcg": "nDCG", "fdr": "FDR", "coverage": "coverage"}
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
+def ingest_lines(counts: IngestCounts) -> list[str]:
+    parts = counts.model_dump(exclude={"read", "reasons", "input_version"})
+    lines = [f"Rows    {counts.read:,} read = {' + '.join(f'{count:,} {name}' for name, count in parts.items())}"]
+    return lines + [f"        {count:,} rejected: {reason}" for reason, count in counts.reasons.items()]
+
+
+def log_lines(log: LogSummary) -> list[str]:
+    lines = [f"Pairs   {_listed(log.labels)}; {log.users:,} users, {log.items:,} items"]
+    if log.rule_counts[-1]:
+        kinds = f": {_listed(log.unmatched)}" if log.unmatched else ""
+        lines.append(f"        {log.rule_counts[-1]:,} events match no rule and are unknown{kinds}")
+    if log.held_back:
+        lines.append(f"        {log.held_back:,} events are after the as-of time and were held back")
+    return lines
+
+
+def model_lines(comparison: Comparison, record: RunRecord) -> list[str]:
+    winner, rows = comparison.winner, []
+    verdict = (
+        f"Winner  {winner.model}{f' with caution {winner.caution:g}' if winner.caution else ''}: {comparison.reason}."
+    )
+    if not comparison.split:
+        return [verdict]
+    for name, result in comparison.results.items():
+        figures = [comparison.figure(name, metric) for metric in _COLUMNS]
+        cells = [f"{figure.value:.4f}" if figure else "-" for figure in figures]
+        if ndcg := comparison.figure(name, "ndcg"):
+            cells[2] += f" ±{(ndcg.high - ndcg.low) / 2:.4f}"
+        caution, seconds = result.option.caution, record.trainings[result.option.model].seconds
+        rows.append(
+            [
+                f"{'*' if name == winner.name else ' '} {name}",
+                f"{caution:g}",
+                *cells,
+                "" if caution else f"{seconds:.1f} s",
+            ]
+        )
+    header = ["  model", "caution", *(f"{title}@{comparison.k}" for title in _COLUMNS.values()), "training"]
+    counts = comparison.counts[comparison.split]
+    basis = (
+        f"Models  on the {comparison.split} split: {counts['users']:,} users with {counts['positives']:,} positives; "
+        f"{counts['negatives']:,} negatives could count\n        {counts['cold_users']:,} cold users, "
+        f"{counts['unseen_item_pairs']:,} pairs with unseen items, {counts['unreachable_pairs']:,} pairs dropped as excluded"
+    )
+    return [basis, "", table(header, rows), "", verdict]
+
+
+def summary(night: Night, outputs: dict[str, str]) -> str:
+    record, lines = night.record, [""]
+    lines += ingest_lines(record.ingest) if record.ingest else []
+    lines += log_lines(record.log) if record.log else []
+    lines += model_lines(record.comparison, record) if record.comparison else []
+    lines += [
+        f"Note    {note}" for note in dict.fromkeys(note for each in record.trainings.values() for note in each.notes)
+    ]
+    if lists := record.lists:
+        lines.append(
+            f"Lists   {lists['rows']:,} rows for {lists['users']:,} users; {lists['fallback_users']:,} got the "
+            f"popularity list, {lists['short_lists']:,} a short one"
+        )
+    tracker = night.run.tracker
+    is_file = tracker.uri.startswith("sqlite:")
+    outputs = outputs | {
+        "MLflow": f"mlflow ui --backend-store-uri {shlex.quote(tracker.uri)}" if is_file else tracker.uri
+    }
+    return "\n".join([*lines, "", table(["Outputs", f"run {record.run_id}"], [*map(list, outputs.items())], left=2)])

@@ -1,0 +1,36 @@
+"""Synthetic logs with planted tastes, for the demo, the tests and the benchmarks."""
+
+import numpy as np
+import pandas as pd
+
+from yeanay_udfs.arrays import Array
+
+_START, _SECONDS = 1_735_689_600, 180 * 86_400  # Half a year from 2025-01-01.
+
+
+def _draw(random: np.random.Generator, weights: Array, size: int) -> Array:
+    drawn: Array = np.searchsorted(np.cumsum(weights) / weights.sum(), random.random(size))
+    return np.minimum(drawn, len(weights) - 1)
+
+
+def shop_log(events: int, users: int, items: int, seed: int = 0) -> pd.DataFrame:
+    """Columns `user`, `item`, `event` (view, purchase, refund) and `time` (epoch seconds), in order of time.
+
+    Items lie in aisles, and each user keeps to a few. Some items are made badly and some suit only one of two kinds
+    of user; both are refunded more, which only negative feedback can reveal.
+    """
+    random = np.random.default_rng(seed)
+    aisles = max(2, round(items**0.5 / 2))
+    user = _draw(random, random.lognormal(0, 0.9, users), events)
+    favourites = random.integers(aisles, size=(users, 3))
+    aisle = favourites[user, _draw(random, np.array([0.55, 0.3, 0.15]), events)]
+    aisle = np.where(random.random(events) < 0.15, random.integers(aisles, size=events), aisle)
+    shelf = _draw(random, 1 / (np.arange(max(1, items // aisles)) + 8.0) ** 0.9, events)
+    item = shelf * aisles + aisle
+    is_shoddy, suits = random.random(items + aisles) < 0.1, random.choice([-1, 0, 0, 0, 1], items + aisles)
+    is_misfit = suits[item] * random.choice([-1, 1], users)[user] < 0
+    is_refund = random.random(events) < np.where(is_shoddy[item] | is_misfit, 0.5, 0.02)
+    kind = np.where(random.random(events) < 0.12, 0, np.where(is_refund, 2, 1))
+    event = pd.Categorical.from_codes(kind, ["view", "purchase", "refund"])
+    time = np.sort(random.integers(_START, _START + _SECONDS, events))
+    return pd.DataFrame({"user": user, "item": item, "event": event, "time": time})

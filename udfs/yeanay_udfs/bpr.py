@@ -1,0 +1,159 @@
+"""Bayesian personalised ranking over three kinds of pair: liked > unseen, liked > rejected, unseen > rejected.
+
+A sample (u, a, b) of weight w ascends w ln sigmoid(x_ua - x_ub) less an L2 penalty, where x_ui = p_u . q_i + bias_i.
+With z = w sigmoid(x_ub - x_ua) the gradients are z (q_a - q_b) for p_u, z p_u for q_a and -z p_u for q_b.
+Each row's step is Adagrad's, from the sum of its squared z.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from yeanay_udfs.arrays import NEGATIVE, POSITIVE, Array, Arrays
+from yeanay_udfs.feedback import select_pairs
+from yeanay_udfs.jit import inline, kernel
+from yeanay_udfs.randomness import draw, uniform
+from yeanay_udfs.vectors import dot_rows, sigmoid
+
+
+class Settings(NamedTuple):
+    learning_rate: float
+    regularization: float
+    candidates: int
+    liked_over_rejected: float
+    unseen_over_rejected: float
+    item_bias: bool
+
+
+def prepare(block: int, pairs: Arrays, *, negatives: bool, mean_confidence: float) -> Arrays:
+    """Each user's liked and rejected items, with weights that average 1 so that the rate suits any confidences."""
+    prepared = {"user_hash": pairs["user_hash"]}
+    for name, label in (("liked", POSITIVE), ("rejected", NEGATIVE)):
+        own = select_pairs(pairs, (pairs["label"] == label) & (negatives or label == POSITIVE), "confidence")
+        prepared[f"{name}_indptr"], prepared[f"{name}_items"] = own["indptr"], own["items"]
+        prepared[f"{name}_weights"] = np.sqrt(own["confidence"] / np.float32(mean_confidence))
+    return prepared
+
+
+@inline
+def _step(
+    users: Array, user_steps: Array, items: Array, bias: Array, steps: Array, user: int, better: int, worse: int,
+    margin: np.float32, weight: np.float32, settings: Settings,
+) -> np.float32:  # fmt: skip
+    """Update the three rows, and return the probability that the pair was ordered wrongly."""
+    u, a, b = np.uint64(user), np.uint64(better), np.uint64(worse)
+    wrong = sigmoid(-margin)
+    z = weight * wrong
+    rate, decay = np.float32(settings.learning_rate), np.float32(settings.regularization)
+    work = z * z + np.float32(1e-3)
+    user_steps[u] += work
+    steps[a] += work
+    steps[b] += work
+    user_rate, a_rate, b_rate = rate / np.sqrt(user_steps[u]), rate / np.sqrt(steps[a]), rate / np.sqrt(steps[b])
+    for column in range(users.shape[1]):
+        p, q_a, q_b = users[u, column], items[a, column], items[b, column]
+        users[u, column] = p + user_rate * (z * (q_a - q_b) - decay * p)
+        items[a, column] = q_a + a_rate * (z * p - decay * q_a)
+        items[b, column] = q_b - b_rate * (z * p + decay * q_b)
+    if settings.item_bias:
+        bias[a] += a_rate * (z - decay * bias[a])
+        bias[b] -= b_rate * (z + decay * bias[b])
+    return wrong
+
+
+@kernel
+def draw_samples(
+    liked: Array, rejected: Array, stamps: Array, user: int, counts: tuple[int, int, int], candidates: int,
+    random: np.uint64, samples: Array,
+) -> tuple[np.uint64, int]:  # fmt: skip
+    """Fill rows of `samples` with (liked position or -1, rejected position or -1, unseen candidates...).
+
+    `counts` asks for so many of each kind of pair, less the kinds that this user cannot have. Returns how many.
+    """
+    item_count = len(stamps)
+    stamps[liked] = user
+    stamps[rejected] = user
+    unseen_count = item_count - len(liked) - len(rejected)
+    # Drawing until an item is unseen would stall for someone who has nearly everything.
+    listed = np.flatnonzero(stamps != user) if unseen_count < item_count // 4 else np.empty(0, np.int64)
+    liked_unseen = counts[0] if len(liked) and unseen_count else 0
+    liked_rejected = counts[1] if len(liked) and len(rejected) else 0
+    unseen_rejected = counts[2] if len(rejected) and unseen_count else 0
+    total = liked_unseen + liked_rejected + unseen_rejected
+    for row in range(total):
+        kind = 0  # The kinds are mixed at random, so that none always has the last word on the user's vector.
+        if liked_rejected or unseen_rejected:
+            random, kind = draw(random, total - row)
+        has_liked, has_rejected = kind < liked_unseen + liked_rejected, kind >= liked_unseen
+        samples[row, 0] = samples[row, 1] = -1
+        if has_liked:
+            random, samples[row, 0] = draw(random, len(liked))
+        if has_rejected:
+            random, samples[row, 1] = draw(random, len(rejected))
+        if has_liked and has_rejected:
+            liked_rejected -= 1
+            continue
+        liked_unseen, unseen_rejected = liked_unseen - has_liked, unseen_rejected - has_rejected
+        for slot in range(candidates if has_liked else 1):
+            if len(listed):
+                random, position = draw(random, len(listed))
+                item = listed[position]
+            else:
+                random, item = draw(random, item_count)
+                while stamps[item] == user:
+                    random, item = draw(random, item_count)
+            samples[row, 2 + slot] = item
+    return random, total
+
+
+@kernel
+def _epoch(
+    liked_indptr: Array, liked_items: Array, liked_weights: Array,
+    rejected_indptr: Array, rejected_items: Array, rejected_weights: Array,
+    users: Array, user_steps: Array, items: Array, bias: Array, steps: Array,
+    order: Array, random: np.uint64, settings: Settings,
+) -> tuple[float, int]:  # fmt: skip
+    stamps = np.full(len(items), -1, np.int32)
+    samples = np.empty((1024, 2 + settings.candidates), np.int32)
+    loss, sample_count = 0.0, 0
+    for user in order:
+        first_liked, first_rejected = liked_indptr[user], rejected_indptr[user]
+        liked = liked_items[first_liked : liked_indptr[user + 1]]
+        rejected = rejected_items[first_rejected : rejected_indptr[user + 1]]
+        random, rounding = uniform(random)
+        counts = (
+            len(liked),
+            int(settings.liked_over_rejected * len(rejected) + rounding),
+            int(settings.unseen_over_rejected * len(rejected) + rounding),
+        )
+        if sum(counts) > len(samples):
+            samples = np.empty((2 * sum(counts), samples.shape[1]), np.int32)
+        random, drawn = draw_samples(liked, rejected, stamps, user, counts, settings.candidates, random, samples)
+        for row in range(drawn):
+            liked_at, rejected_at, weight = samples[row, 0], samples[row, 1], np.float32(1)
+            better = worse = samples[row, 2]
+            if liked_at >= 0:
+                better, weight = liked[liked_at], liked_weights[first_liked + liked_at]
+            if rejected_at >= 0:
+                worse, weight = rejected[rejected_at], weight * rejected_weights[first_rejected + rejected_at]
+            worse_score = dot_rows(users, user, items, worse) + bias[worse]
+            if rejected_at < 0:
+                for slot in range(3, 2 + settings.candidates):
+                    other = samples[row, slot]
+                    score = dot_rows(users, user, items, other) + bias[other]
+                    if score > worse_score:
+                        worse, worse_score = other, score
+            margin = dot_rows(users, user, items, better) + bias[better] - worse_score
+            loss += _step(users, user_steps, items, bias, steps, user, better, worse, margin, weight, settings)
+        sample_count += drawn
+    return loss, sample_count
+
+
+def epoch(data: Arrays, users: Arrays, items: Arrays, random: np.uint64, settings: Settings) -> tuple[float, int]:
+    """The loss is the summed probability of ordering a sampled pair wrongly."""
+    order: Array = np.random.default_rng(random).permutation(len(users["vectors"]))
+    return _epoch(
+        data["liked_indptr"], data["liked_items"], data["liked_weights"],
+        data["rejected_indptr"], data["rejected_items"], data["rejected_weights"],
+        users["vectors"], users["steps"], items["vectors"], items["bias"], items["steps"], order, random, settings,
+    )  # fmt: skip

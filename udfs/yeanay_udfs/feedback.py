@@ -1,0 +1,177 @@
+"""Reduces a block's events to one labelled row for each (user, item) pair.
+
+The result is CSR: `indptr` by user; `items` ascending within a user, and -1 for an item outside the catalogue;
+`label`, `confidence`, `weak`; and `rating` and `time`, which are empty where the log has none.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from yeanay_udfs.arrays import NEGATIVE, NO_TIME, POSITIVE, UNKNOWN, Array, Arrays
+from yeanay_udfs.jit import kernel
+
+ALL_PARTS = -1
+LABEL_NAMES = ("negative", "unknown", "positive")
+
+
+class Rules(NamedTuple):
+    """What each rule says, by its number, and how confidence adds up."""
+
+    label: Array
+    weak: Array
+    confidence: Array
+    cap: float
+    half_life: float  # microseconds; 0 is none
+    as_of: int
+
+
+@kernel
+def _resolve(
+    indptr: Array, items: Array, rule: Array, confidence: Array, rating: Array, time: Array, parts: Array,
+    part: int, rules: Rules,
+) -> tuple[Array, Array, Array, Array, Array, Array, Array]:  # fmt: skip
+    size = len(items)
+    pair_indptr = np.zeros(len(indptr), np.int64)
+    pair_items, pair_label = np.empty(size, np.int32), np.empty(size, np.int8)
+    pair_confidence, pair_weak = np.empty(size, np.float32), np.empty(size, np.bool_)
+    pair_rating, pair_time = np.empty(len(rating), np.float32), np.empty(len(time), np.int64)
+    pairs = 0
+    for user in range(len(indptr) - 1):
+        row = indptr[user]
+        while row < indptr[user + 1]:
+            item, found = items[row], False
+            strong, strong_time, last_time = UNKNOWN, NO_TIME, NO_TIME
+            last_rating, rating_time, is_rated = np.nan, NO_TIME, False
+            weak_net, weak_gross, has_weak = 0.0, 0.0, False
+            liked_sum, liked_peak, rejected_sum, rejected_peak = 0.0, 0.0, 0.0, 0.0
+            while row < indptr[user + 1] and items[row] == item:
+                event, row = row, row + 1
+                if part != ALL_PARTS and parts[event] != part:
+                    continue
+                found = True
+                at = time[event] if len(time) else NO_TIME
+                last_time = max(last_time, at)
+                is_newer = not is_rated or at > rating_time
+                has_rating = len(rating) > 0 and not np.isnan(rating[event])
+                if has_rating and (is_newer or (at == rating_time and rating[event] < last_rating)):
+                    last_rating, rating_time, is_rated = rating[event], at, True
+                label = rules.label[rule[event]]
+                if label == UNKNOWN:
+                    continue
+                # Sums of float32 terms in float64 do not depend on the order in which the events arrived.
+                weight = confidence[event] if len(confidence) else rules.confidence[rule[event]]
+                if rules.weak[rule[event]]:
+                    weak_net, weak_gross, has_weak = weak_net + label * weight, weak_gross + weight, True
+                elif strong == UNKNOWN or at > strong_time or (at == strong_time and label == NEGATIVE):
+                    strong, strong_time = label, at
+                if rules.half_life:
+                    weight = np.float32(weight * max(0.5 ** ((rules.as_of - at) / rules.half_life), 1e-30))
+                if label == POSITIVE:
+                    liked_sum, liked_peak = liked_sum + weight, max(liked_peak, weight)
+                else:
+                    rejected_sum, rejected_peak = rejected_sum + weight, max(rejected_peak, weight)
+            if not found:
+                continue
+            label = strong
+            if strong == UNKNOWN and has_weak:
+                # 0.1 + 0.2 - 0.3 is zero, whatever float32 makes of it.
+                label = POSITIVE if weak_net > 1e-7 * weak_gross else NEGATIVE
+            total, peak = (liked_sum, liked_peak) if label == POSITIVE else (rejected_sum, rejected_peak)
+            pair_items[pairs], pair_label[pairs], pair_weak[pairs] = item, label, strong == UNKNOWN and has_weak
+            damped = peak * (1 + np.log(total / peak)) if total > peak else peak
+            pair_confidence[pairs] = min(damped, rules.cap)
+            if len(rating):
+                pair_rating[pairs] = last_rating
+            if len(time):
+                pair_time[pairs] = last_time
+            pairs += 1
+        pair_indptr[user + 1] = pairs
+    return (
+        pair_indptr, pair_items[:pairs], pair_label[:pairs], pair_confidence[:pairs], pair_weak[:pairs],
+        pair_rating[:pairs], pair_time[:pairs],
+    )  # fmt: skip
+
+
+def _or_empty(arrays: Arrays, name: str, dtype: type) -> Array:
+    # Read-only like a stored array, so that numba compiles one version for every kind of log.
+    return arrays.get(name, np.frombuffer(b"", dtype))  # type: ignore[no-any-return]
+
+
+def catalogue_numbers(ids: pa.Array, catalogue: pa.Array) -> Array:
+    numbers: Array = pc.index_in(ids, value_set=catalogue).fill_null(-1).to_numpy()
+    return numbers
+
+
+def resolve_pairs(block: int, events: Arrays, split: Arrays, catalogue: Arrays, *, part: int, rules: Rules) -> Arrays:
+    indptr, items, label, confidence, weak, rating, time = _resolve(
+        events["indptr"],
+        events["items"],
+        events["rule"],
+        _or_empty(events, "confidence", np.float32),
+        _or_empty(events, "rating", np.float32),
+        _or_empty(events, "time", np.int64),
+        _or_empty(split, "parts", np.int8),
+        part,
+        rules,
+    )
+    item_count = len(catalogue["item_ids"])
+    items = catalogue_numbers(events["item_ids"], catalogue["item_ids"])[items]
+    counts = np.bincount(3 * (items.astype(np.int64) + 1) + label + 1, minlength=3 * (item_count + 1)).reshape(-1, 3)
+    return {
+        "indptr": indptr,
+        "items": items,
+        "label": label,
+        "confidence": confidence,
+        "weak": weak,
+        "rating": rating,
+        "time": time,
+        "user_ids": events["user_ids"],
+        "user_hash": events["user_hash"],
+        "user_count": np.int64(np.count_nonzero(np.diff(indptr))),
+        "label_counts": counts.sum(axis=0),
+        "item_counts": counts[1:],
+        "confidence_sums": np.bincount(label + 1, confidence, minlength=3),
+        "time_range": np.array([time.min(initial=-NO_TIME - 1), time.max(initial=NO_TIME)]),
+    }
+
+
+def pair_users(pairs: Arrays) -> Array:
+    """The user of each pair."""
+    return np.repeat(np.arange(len(pairs["indptr"]) - 1, dtype=np.int32), np.diff(pairs["indptr"]))
+
+
+def select_pairs(pairs: Arrays, keep: Array, *columns: str) -> Arrays:
+    """The CSR of the pairs that a mask keeps, with `items` and the named columns."""
+    kept = np.flatnonzero(keep)
+    return {"indptr": np.searchsorted(kept, pairs["indptr"])} | {
+        name: pairs[name][kept] for name in ("items", *columns)
+    }
+
+
+def count_recent_positives(block: int, pairs: Arrays, *, since: int, item_count: int) -> Arrays:
+    recent = (pairs["label"] == POSITIVE) & (pairs["time"] > since)
+    return {"counts": np.bincount(pairs["items"][recent], minlength=item_count)}
+
+
+def feedback_rows(block: int, pairs: Arrays, catalogue: Arrays) -> Iterator[pa.Table]:
+    users, size = pair_users(pairs), len(pairs["items"])
+    for start in range(0, size, 1_000_000):
+        rows = slice(start, start + 1_000_000)
+        nothing = pa.nulls(len(users[rows]))
+        rating = pa.array(pairs["rating"][rows], from_pandas=True) if len(pairs["rating"]) else nothing
+        time = pa.array(pairs["time"][rows]) if len(pairs["time"]) else nothing
+        yield pa.table(
+            {
+                "user_id": pairs["user_ids"].take(users[rows]).cast(pa.string()),
+                "item_id": catalogue["item_ids"].take(pairs["items"][rows]).cast(pa.string()),
+                "label": pa.array(LABEL_NAMES).take(pairs["label"][rows] + 1),
+                "confidence": pairs["confidence"][rows],
+                "weak": pairs["weak"][rows],
+                "rating": rating.cast(pa.float32()),
+                "time": time.cast(pa.timestamp("us", "UTC")),
+            }
+        )

@@ -1,0 +1,53 @@
+"""Logistic matrix factorisation of whether an observed pair is negative."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from yeanay_udfs.arrays import NEGATIVE, Array, Arrays
+from yeanay_udfs.jit import kernel
+from yeanay_udfs.randomness import draw
+from yeanay_udfs.vectors import dot_rows, sigmoid
+
+
+class Settings(NamedTuple):
+    learning_rate: float
+    regularization: float
+    prior: float  # the logit of the overall share of negatives
+
+
+@kernel
+def _epoch(
+    indptr: Array, pair_items: Array, label: Array, users: Array, user_bias: Array, user_steps: Array, items: Array,
+    bias: Array, steps: Array, order: Array, random: np.uint64, settings: Settings,
+) -> tuple[float, int]:  # fmt: skip
+    rate, decay, loss = np.float32(settings.learning_rate), np.float32(settings.regularization), 0.0
+    for user in order:
+        first, count = indptr[user], indptr[user + 1] - indptr[user]
+        random, offset = draw(random, count)
+        for visit in range(count):
+            pair = first + (offset + visit) % count
+            u, i = np.uint64(user), np.uint64(pair_items[pair])
+            logit = np.float32(settings.prior) + user_bias[u] + bias[i] + dot_rows(users, user, items, pair_items[pair])
+            error = np.float32(label[pair] == NEGATIVE) - sigmoid(logit)
+            loss += error * error
+            work = error * error + np.float32(1e-3)
+            user_steps[u] += work
+            steps[i] += work
+            user_rate, item_rate = rate / np.sqrt(user_steps[u]), rate / np.sqrt(steps[i])
+            for column in range(users.shape[1]):
+                p, q = users[u, column], items[i, column]
+                users[u, column] = p + user_rate * (error * q - decay * p)
+                items[i, column] = q + item_rate * (error * p - decay * q)
+            user_bias[u] += user_rate * (error - decay * user_bias[u])
+            bias[i] += item_rate * (error - decay * bias[i])
+    return loss, len(pair_items)
+
+
+def epoch(pairs: Arrays, users: Arrays, items: Arrays, random: np.uint64, settings: Settings) -> tuple[float, int]:
+    """The loss is the summed squared error of the probability."""
+    order: Array = np.random.default_rng(random).permutation(len(users["vectors"]))
+    return _epoch(
+        pairs["indptr"], pairs["items"], pairs["label"], users["vectors"], users["bias"], users["steps"],
+        items["vectors"], items["bias"], items["steps"], order, random, settings,
+    )  # fmt: skip

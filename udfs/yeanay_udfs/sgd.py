@@ -1,0 +1,82 @@
+"""One round of any SGD model on one block, and the merge of the blocks' changes to the items.
+
+An epoch kernel is `epoch(data, users, items, random, settings) -> (loss, samples)`. It changes `users` and `items` in
+place. Each array in `items` has a row for every item. One of them, `steps`, is the row's Adagrad accumulator, which
+grows whenever the row is touched.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from yeanay_udfs.arrays import Array, Arrays
+from yeanay_udfs.randomness import stream
+
+Epoch = Callable[[Arrays, Arrays, Arrays, np.uint64, Any], tuple[float, int]]
+USER, CHANGE = "user.", "change."
+
+
+def with_prefix(arrays: Arrays, prefix: str) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def aligned_copy(array: Array) -> Array:
+    """A writable copy that starts on a cache line, so that vector loads of its rows do not straddle two."""
+    memory = np.empty(array.nbytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def run_round(
+    block: int, data: Arrays, previous: Arrays, shared: Arrays, *,
+    epoch: Epoch, start_users: Callable[[int, Arrays], Arrays], settings: Any, seed: int, number: int,
+) -> Arrays:  # fmt: skip
+    users = with_prefix(previous, USER) if previous else start_users(block, data)
+    users = {name: aligned_copy(array) for name, array in users.items()}
+    items = {name: aligned_copy(array) for name, array in shared.items()}
+    loss, samples = epoch(data, users, items, stream(seed, number, block), settings)
+    touched = np.flatnonzero(items["steps"] != shared["steps"])
+    return (
+        {USER + name: array for name, array in users.items()}
+        | {CHANGE + name: items[name][touched] - shared[name][touched] for name in items}
+        | {"touched": touched, "loss": np.float64(loss), "samples": np.int64(samples)}
+    )
+
+
+def keep_users(block: int, last_round: Arrays) -> Arrays:
+    return {name: array for name, array in with_prefix(last_round, USER).items() if name != "steps"}
+
+
+def merge_changes(items: Arrays, rounds: Iterable[Arrays]) -> Arrays:
+    """Add up the blocks' changes, each row divided by the root of the number of blocks that really worked on it.
+
+    A plain sum overshoots, because every block corrects the same error, and a mean stalls. Blocks count by their share
+    of the row's gradient, (sum of shares)^2 / (sum of squared shares), so a row that one block owns is not damped.
+    """
+    changes = {name: np.zeros_like(array) for name, array in items.items()}
+    squares = np.zeros(len(items["steps"]))
+    for result in rounds:
+        touched = result["touched"]
+        for name, change in changes.items():
+            change[touched] += result[CHANGE + name]
+        squares[touched] += np.square(result[CHANGE + "steps"], dtype=np.float64)
+    damping = np.divide(np.sqrt(squares), changes["steps"], out=np.zeros_like(squares), where=squares > 0)
+    for name, change in changes.items():
+        if name != "steps":
+            change *= damping.astype(np.float32).reshape(-1, *[1] * (change.ndim - 1))
+        change += items[name]
+    return changes
+
+
+def start_vectors(rows: int, rank: int, *keys: int) -> Arrays:
+    """Fresh state for rows with a vector and a bias."""
+    vectors = np.random.default_rng(keys).standard_normal((rows, rank), np.float32) * np.float32(0.1 / rank**0.5)
+    return {"vectors": vectors, "bias": np.zeros(rows, np.float32), "steps": np.ones(rows, np.float32)}
+
+
+def start_users(block: int, data: Arrays, *, rank: int, seed: int) -> Arrays:
+    """For data with the block's `user_hash`."""
+    return start_vectors(len(data["user_hash"]), rank, seed, 1, block)

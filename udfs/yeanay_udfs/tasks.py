@@ -1,0 +1,99 @@
+"""What a Spark task runs: read a block's inputs, call a kernel, and write or emit what it gives."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from threadpoolctl import ThreadpoolController
+
+from yeanay_udfs.arrays import Arrays
+from yeanay_udfs.storage import read_arrays, write_arrays
+
+BLOCK_COLUMN = "_block"
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Named arrays in scratch storage, one file a block. A shared one has a single file that every block reads."""
+
+    folder: str
+    numbers: tuple[int, ...]
+    shared: bool = False
+
+    def path(self, block: int) -> str:
+        return f"{self.folder}/{0 if self.shared else block}.arrow"
+
+    def read(self, block: int = 0, *names: str) -> Arrays:
+        return read_arrays(self.path(block), names)
+
+    def each(self, *names: str) -> Iterator[Arrays]:
+        """One block at a time, in block order, so that sums over them are repeatable."""
+        return (self.read(block, *names) for block in self.numbers)
+
+    def total(self, name: str) -> Any:
+        return sum(arrays[name] for arrays in self.each(name))
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  Its BLAS, which numba calls, must be loaded to be found.
+
+    return ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Call:
+    """`kernel(block number, *each input's arrays, **settings)`; an input of None is passed as no arrays."""
+
+    kernel: Callable[..., Any]
+    inputs: Sequence[Blocks | None]
+    settings: dict[str, Any]
+
+    def _call(self, block: int, *first: Any) -> Any:
+        arrays = [source.read(block) if source else {} for source in self.inputs]
+        return self.kernel(block, *first, *arrays, **self.settings)
+
+    def store(self, output: Blocks, blocks: Iterable[int]) -> Iterator[int]:
+        with _thread_pools().limit(limits=1):
+            for block in blocks:
+                write_arrays(output.path(block), self._call(block))
+                yield block
+
+    def store_batches(self, output: Blocks, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        yield as_batch(self.store(output, block_numbers(batches)))
+
+    def emit(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        with _thread_pools().limit(limits=1):
+            for block in block_numbers(batches):
+                for table in self._call(block):
+                    yield from table.to_batches(max_chunksize=100_000)
+
+    def gather(self, output: Blocks, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Call the kernel with each block's share of a partition's rows."""
+        received = list(batches)
+        if not received:
+            return
+        rows = pa.Table.from_batches(received)
+        blocks = pc.unique(rows[BLOCK_COLUMN]).to_pylist()
+        for block in blocks:
+            own = rows if len(blocks) == 1 else rows.filter(pc.equal(rows[BLOCK_COLUMN], block))
+            write_arrays(output.path(block), self._call(block, own.drop_columns(BLOCK_COLUMN)))
+        yield as_batch(blocks)
+
+
+def block_numbers(batches: Iterable[pa.RecordBatch]) -> Iterator[int]:
+    for batch in batches:
+        yield from batch[BLOCK_COLUMN].to_pylist()
+
+
+def as_batch(blocks: Iterable[int]) -> pa.RecordBatch:
+    return pa.record_batch({BLOCK_COLUMN: pa.array(list(blocks), pa.int32())})
+
+
+def echo(block: int, arrays: Arrays) -> Arrays:
+    import numba  # noqa: F401  Every kernel needs it.
+
+    return arrays

@@ -1,0 +1,206 @@
+"""Exact top-k lists for a block's users: score, exclude, cut, weigh by risk, and fill up from the popularity list."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from yeanay_udfs.arrays import NEGATIVE, POSITIVE, Array, Arrays
+from yeanay_udfs.feedback import select_pairs
+from yeanay_udfs.jit import inline, kernel
+from yeanay_udfs.scoring import SCORERS
+from yeanay_udfs.vectors import dot_rows
+
+_SCORE_BYTES = 16 * 2**20
+_CHUNK = 64
+
+
+class Plan(NamedTuple):
+    scorer: str
+    k: int
+    excluded_labels: tuple[int, ...]
+    cautions: tuple[float, ...] = (0.0,)
+    candidates: int = 0  # how many of the best items caution may reorder
+    relevance: str = "linear"  # or "exponential", where scores are logits
+
+
+class Lists(NamedTuple):
+    rows: Array  # users of the block
+    all_scores: Array  # [users, items]; -inf where excluded. Valid until the next batch.
+    items: Array  # [cautions, users, k]; -1 past the end of a short list
+    scores: Array  # [cautions, users, k]
+    from_model: Array  # [users]: how many leading entries are the model's, and not the fallback's
+
+
+@inline
+def insert_best(best_items: Array, best_scores: Array, size: int, item: int, score: np.float32) -> int:
+    """Put an item into a descending list, after its equals, and return the new size. It must beat a full list's last."""
+    place = min(size, len(best_items) - 1)
+    while place > 0 and best_scores[place - 1] < score:
+        best_items[place], best_scores[place] = best_items[place - 1], best_scores[place - 1]
+        place -= 1
+    best_items[place], best_scores[place] = item, score
+    return min(size + 1, len(best_items))
+
+
+@kernel
+def select_best(scores: Array, floor: float, best_items: Array, best_scores: Array) -> int:
+    """Write the highest scores above the floor, equal ones in item order, and return how many there are."""
+    size, threshold = 0, np.float32(floor)
+    for start in range(0, len(scores), _CHUNK):
+        if start + _CHUNK <= len(scores):
+            # Most chunks hold nothing better than the list's last entry, which a few vector compares show.
+            better = False
+            for offset in range(_CHUNK):
+                better |= scores[np.uint64(start + offset)] > threshold
+            if not better:
+                continue
+        for item in range(start, min(start + _CHUNK, len(scores))):
+            if scores[item] > threshold:
+                size = insert_best(best_items, best_scores, size, item, scores[item])
+                if size == len(best_items):
+                    threshold = best_scores[size - 1]
+    return size
+
+
+@kernel
+def _cut(
+    scores: Array, rows: Array, served: Array, indptr: Array, excluded: Array, popularity: Array, floor: float,
+    depth: int,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    best_items = np.full((len(rows), depth), -1, np.int32)
+    best_scores = np.zeros((len(rows), depth), np.float32)
+    sizes = np.zeros(len(rows), np.int32)
+    for position, user in enumerate(rows):
+        own = scores[position]
+        is_served = served[user] and own[0] != -np.inf
+        if not is_served:
+            own[:] = popularity
+        for pair in range(indptr[user], indptr[user + 1]):
+            own[excluded[pair]] = -np.inf
+        if is_served:
+            sizes[position] = select_best(own, floor, best_items[position], best_scores[position])
+    return best_items, best_scores, sizes
+
+
+@kernel
+def _log_safety(
+    candidates: Array, sizes: Array, rows: Array, users: Array, user_bias: Array, items: Array, item_bias: Array
+) -> Array:
+    """ln(1 - risk) of each candidate, where risk = sigmoid(logit)."""
+    safety = np.zeros(candidates.shape, np.float32)
+    for position, user in enumerate(rows):
+        for slot in range(sizes[position]):
+            item = candidates[position, slot]
+            logit = dot_rows(users, user, items, item) + user_bias[user] + item_bias[item]
+            safety[position, slot] = -(max(logit, 0) + np.log1p(np.exp(-abs(logit))))
+    return safety
+
+
+@kernel
+def _reorder(candidates: Array, sizes: Array, keys: Array, items: Array, scores: Array) -> None:
+    for position in range(len(candidates)):
+        size = select_best(keys[position, : sizes[position]], -np.inf, items[position], scores[position])
+        for slot in range(size):
+            items[position, slot] = candidates[position, items[position, slot]]
+
+
+@kernel
+def _fill_up(all_scores: Array, sizes: Array, order: Array, popularity: Array, items: Array, scores: Array) -> None:
+    for position, from_model in enumerate(sizes):
+        size = from_model
+        for item in order:
+            if size >= items.shape[2]:
+                break
+            is_free = all_scores[position, item] != -np.inf
+            for slot in range(from_model):
+                is_free &= items[0, position, slot] != item
+            if is_free:
+                items[:, position, size], scores[:, position, size] = item, popularity[item]
+                size += 1
+
+
+def _log_relevance(scores: Array, plan: Plan) -> Array:
+    return scores if plan.relevance == "exponential" else np.log(np.maximum(scores, np.float32(1e-30)))
+
+
+def rank_users(
+    rows: Array, pairs: Arrays, catalogue: Arrays, users: Arrays, items: Arrays, risk_users: Arrays,
+    risk_items: Arrays, plan: Plan,
+) -> Iterator[Lists]:  # fmt: skip
+    """Lists for the given users, a batch at a time. Under caution a score is ln(relevance x (1 - risk)^caution)."""
+    label, popularity = pairs["label"], catalogue["popularity"]
+    is_excluded = (label == NEGATIVE) & ~pairs["weak"]
+    for excluded_label in plan.excluded_labels:
+        is_excluded |= label == excluded_label
+    excluded = select_pairs(pairs, is_excluded)
+    served = np.diff(select_pairs(pairs, label == POSITIVE)["indptr"]) > 0
+    scorer = SCORERS[plan.scorer]
+    fill = scorer.prepare(pairs, users, items)
+    is_cautious = any(plan.cautions)
+    depth = max(plan.k, plan.candidates) if is_cautious else plan.k
+    batch_size = int(np.clip(_SCORE_BYTES // (4 * len(popularity)), 32, 512))
+    buffer = np.empty((min(batch_size, len(rows)), len(popularity)), np.float32)
+    for start in range(0, len(rows), batch_size):
+        batch = rows[start : start + batch_size]
+        all_scores = buffer[: len(batch)]
+        fill(batch, all_scores)
+        best, best_scores, sizes = _cut(
+            all_scores, batch, served, excluded["indptr"], excluded["items"], popularity, scorer.floor, depth
+        )
+        shape = (len(plan.cautions), len(batch), plan.k)
+        lists, scores = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
+        if is_cautious:
+            relevance = _log_relevance(best_scores, plan)
+            safety = _log_safety(
+                best, sizes, batch, risk_users["vectors"], risk_users["bias"], risk_items["vectors"], risk_items["bias"]
+            )
+        for index, caution in enumerate(plan.cautions):
+            if caution:
+                _reorder(best, sizes, relevance + np.float32(caution) * safety, lists[index], scores[index])
+            else:
+                lists[index], scores[index] = best[:, : plan.k], best_scores[:, : plan.k]
+        sizes = np.minimum(sizes, plan.k)
+        _fill_up(all_scores, sizes, catalogue["popular_order"], popularity, lists, scores)
+        yield Lists(batch, all_scores, lists, scores, sizes)
+
+
+def make_lists(block: int, pairs: Arrays, catalogue: Arrays, *model: Arrays, plan: Plan) -> Arrays:
+    """The published lists of every user of a block, at the plan's one caution."""
+    user_count = len(pairs["indptr"]) - 1
+    items, scores = np.empty((user_count, plan.k), np.int32), np.empty((user_count, plan.k), np.float32)
+    from_model = np.empty(user_count, np.int32)
+    users, item_state, risk_users, risk_items = model
+    for batch in rank_users(np.arange(user_count), pairs, catalogue, users, item_state, risk_users, risk_items, plan):
+        items[batch.rows], scores[batch.rows], from_model[batch.rows] = (
+            batch.items[0],
+            batch.scores[0],
+            batch.from_model,
+        )
+    return {
+        "items": items,
+        "scores": scores,
+        "from_model": from_model,
+        "users": np.int64(user_count),
+        "rows": np.int64(np.count_nonzero(items >= 0)),
+        "fallback_users": np.int64(np.count_nonzero((from_model == 0) & (items[:, 0] >= 0))),
+        "short_lists": np.int64(np.count_nonzero(items[:, -1] < 0)),
+        "non_finite_scores": np.int64(np.count_nonzero(~np.isfinite(scores))),
+    }
+
+
+def list_rows(block: int, lists: Arrays, pairs: Arrays, catalogue: Arrays) -> Iterator[pa.Table]:
+    step = max(1, 1_000_000 // lists["items"].shape[1])
+    for start in range(0, len(lists["items"]), step):
+        users, slots = np.nonzero(lists["items"][start : start + step] >= 0)
+        users += start
+        yield pa.table(
+            {
+                "user_id": pairs["user_ids"].take(users).cast(pa.string()),
+                "rank": (slots + 1).astype(np.int32),
+                "item_id": catalogue["item_ids"].take(lists["items"][users, slots]).cast(pa.string()),
+                "score": lists["scores"][users, slots],
+                "source": pa.array(["fallback", "model"]).take((slots < lists["from_model"][users]).astype(np.int8)),
+            }
+        )

@@ -1,0 +1,20 @@
+"""Row arithmetic for kernels. Rows are indexed, not sliced: a slice costs a reference count in the hot loop."""
+
+import numpy as np
+
+from yeanay_udfs.arrays import Array
+from yeanay_udfs.jit import inline
+
+
+@inline
+def dot_rows(left: Array, left_row: int, right: Array, right_row: int) -> np.float32:
+    total = np.float32(0)
+    first, second = np.uint64(left_row), np.uint64(right_row)  # Unsigned, to skip the check for negative indices.
+    for column in range(left.shape[1]):
+        total += left[first, column] * right[second, column]
+    return total
+
+
+@inline
+def sigmoid(value: np.float32) -> np.float32:
+    return np.float32(1) / (np.float32(1) + np.exp(-min(max(value, np.float32(-30)), np.float32(30))))  # type: ignore[no-any-return]
