@@ -5,11 +5,12 @@ from collections import Counter
 from pyspark.sql import SparkSession
 
 from yeanay import terminal
-from yeanay.config import Config, Rule
+from yeanay.config import Config
 from yeanay.errors import YeanayError, first_line
 from yeanay.executors import Executors
 from yeanay.ingest import read_log, require_usable_rows
 from yeanay.labels import IS_KEPT, PROBLEM, RAW
+from yeanay.report.samples import item_titles
 from yeanay.session import log_semantics, start_session
 from yeanay.tracking import Tracker
 from yeanay.warehouse import Warehouse, create_root
@@ -22,11 +23,6 @@ def _ok(subject: str, detail: str) -> None:
     terminal.show(f"  ok  {subject:<10}{detail}")
 
 
-def describe_rule(rule: Rule) -> str:
-    parts = [f"event {' or '.join(rule.event)}" if rule.event else None, rule.when]
-    return " and ".join(filter(None, parts)) or "anything"
-
-
 def _preview(warehouse: Warehouse, config: Config) -> str:
     log, _ = read_log(warehouse, config)
     require_usable_rows(log)
@@ -34,7 +30,7 @@ def _preview(warehouse: Warehouse, config: Config) -> str:
     kept = [row for row in sample if row[IS_KEPT]]
     matches = Counter(row["rule"] for row in kept if not row[PROBLEM])
     rows = [
-        [describe_rule(rule), f"{'weak ' * rule.weak}{rule.label}", f"{matches[number]:,}"]
+        [rule.describe(), f"{'weak ' * rule.weak}{rule.label}", f"{matches[number]:,}"]
         for number, rule in enumerate(config.labels)
     ]
     unmatched = Counter(row.get("event") for row in kept if not row[PROBLEM] and row["rule"] == len(config.labels))
@@ -71,4 +67,7 @@ def check(config: Config, spark: SparkSession | None = None) -> None:
         _ok("Delta", f"tables go to {config.catalog or warehouse.root}")
         preview = _preview(warehouse, config)
         _ok("input", config.input.table or config.input.path or "")
+        if config.items:
+            item_titles(spark, config.items, ["any"])
+            _ok("items", config.items.table or config.items.path or "")
     terminal.show(f"\n{preview}")

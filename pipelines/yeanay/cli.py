@@ -22,8 +22,15 @@ _COMMANDS = {
     "train": "fit every model on the training split",
     "evaluate": "measure the trained models and choose the winner",
     "recommend": "refit the winner on everything and publish `recommendations`",
+    "tune": "search the models' settings on validation, and print the YAML to paste",
 }
 _WITH_AS_OF = set(_COMMANDS) - {"check", "ingest"}
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,6 +42,10 @@ def _parser() -> argparse.ArgumentParser:
     parsers = {name: commands.add_parser(name, help=text, description=text) for name, text in _COMMANDS.items()}
     for command in parsers.values():
         command.add_argument("config", metavar="CONFIG", help="a YAML file")
+    tune = parsers["tune"].add_argument
+    tune("--model", action="append", metavar="NAME", help="tune only this model (may be repeated)")
+    tune("--trials", type=_positive, metavar="N", help="trials for each model (default: 20, unless --time is given)")
+    tune("--time", metavar="DURATION", help="start no trial after this long, such as 30m")
     for name, command in (parsers | {"demo": demo}).items():
         command.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override a setting")
         command.set_defaults(as_of=None)
@@ -65,6 +76,10 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         from yeanay.check import check
 
         check(config)
+    elif arguments.command == "tune":
+        from yeanay.tune import tune
+
+        tune(config, as_of=arguments.as_of, models=arguments.model, trials=arguments.trials, budget=arguments.time)
     else:
         from yeanay.nightly import run
 

@@ -35,12 +35,30 @@ class Columns(Section):
     session: str | None = None
 
 
-class Input(Section):
+class Source(Section):
     path: str | None = None
     table: str | None = None
     format: Literal["csv", "tsv", "json", "parquet", "delta"] | None = None
     options: dict[str, Setting] = {}
     names: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if (self.path is None) == (self.table is None):
+            raise ValueError("needs either 'path' or 'table'")
+        return self
+
+
+class ItemColumns(Section):
+    item: str
+    title: str
+
+
+class Items(Source):
+    columns: ItemColumns
+
+
+class Input(Source):
     derive: dict[str, str] = {}
     where: str | None = None
     columns: Columns
@@ -75,6 +93,10 @@ class Rule(Section):
     @classmethod
     def _as_sql(cls, when: Any) -> Any:
         return str(when) if isinstance(when, bool) else when
+
+    def describe(self) -> str:
+        parts = [f"event {' or '.join(self.event)}" if self.event else None, self.when]
+        return " and ".join(filter(None, parts)) or "anything"
 
 
 class Confidence(Section):
@@ -138,6 +160,7 @@ class Config(Section):
     scratch: str | None = None
     destination: Name | None = None
     input: Input
+    items: Items | None = None
     labels: list[Rule] = Field(min_length=1, max_length=100)
     confidence: Confidence = Confidence()
     split: Split = Field(default=Split(), validate_default=True)
@@ -149,7 +172,11 @@ class Config(Section):
     spark: dict[str, Setting] = {}
     seed: int = Field(default=0, ge=0, lt=2**31)
 
-    _parse_models = field_validator("models", mode="before")(parse_models)
+    @field_validator("models", mode="before")
+    @classmethod
+    def _parse_models(cls, models: Any, info: ValidationInfo) -> dict[str, Model]:
+        by_time = "split" in info.data and info.data["split"].by == "time"
+        return parse_models(["popularity"]) | parse_models(models, by_time)
 
     @field_validator("split")
     @classmethod
@@ -162,8 +189,6 @@ class Config(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         columns, chosen = self.input.columns, self.recommend.model
-        if (self.input.path is None) == (self.input.table is None):
-            raise ValueError("input needs either 'path' or 'table'")
         if not columns.event and any(rule.event for rule in self.labels):
             raise ValueError("a label rule uses 'event', so input.columns.event must name that column")
         if not any(rule.label == "positive" for rule in self.labels):

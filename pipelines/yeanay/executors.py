@@ -18,7 +18,7 @@ from pyspark.sql import functions as F
 from yeanay.errors import YeanayError
 from yeanay_udfs import storage, tasks
 from yeanay_udfs.arrays import Arrays
-from yeanay_udfs.tasks import BLOCK_COLUMN, Blocks, Call
+from yeanay_udfs.tasks import BLOCK_COLUMN, Blocks, Call, Inbox
 
 Kernel = Callable[..., Any]
 _BLOCK_SCHEMA = f"{BLOCK_COLUMN} int"
@@ -50,11 +50,11 @@ class Executors:
         storage.make_folder(blocks.folder)
         return blocks
 
-    def _task_count(self, blocks: Blocks) -> int:
+    def _task_count(self, blocks: Blocks | Inbox) -> int:
         # Blocks are about equal in size, and a task costs more to start than a small block does to run.
         return min(len(blocks.numbers), self.cores)
 
-    def _numbers_frame(self, blocks: Blocks, task_count: int) -> DataFrame:
+    def _numbers_frame(self, blocks: Blocks | Inbox, task_count: int) -> DataFrame:
         positions = self.spark.range(0, len(blocks.numbers), 1, task_count)
         numbers = F.from_json(F.lit(str(list(blocks.numbers))), "array<int>")
         return positions.select(F.get(numbers, F.col("id").cast("int")).alias(BLOCK_COLUMN))
@@ -65,7 +65,11 @@ class Executors:
         storage.write_arrays(blocks.path(0), arrays)
         return blocks
 
-    def map(self, kernel: Kernel, first: Blocks, *others: Blocks | None, **settings: Any) -> Blocks:
+    def numbered(self, count: int) -> Blocks:
+        """Blocks with nothing of their own, for kernels that take their share of the work from their number."""
+        return Blocks(self.share({"token": [1]}).folder, tuple(range(count)), shared=True)
+
+    def map(self, kernel: Kernel, first: Blocks | Inbox, *others: Blocks | Inbox | None, **settings: Any) -> Blocks:
         """Store `kernel(block, *inputs' arrays, **settings)` for each block of the first input."""
         output = self._new_blocks(first.numbers)
         call = Call(kernel, (first, *others), settings)
@@ -111,9 +115,8 @@ class Executors:
 
     def verify(self) -> None:
         """Fail in one sentence where the executors cannot import the kernels or see the scratch folder."""
-        probe = self.share({"token": [1]})
         try:
-            self.map(tasks.echo, Blocks(probe.folder, tuple(range(self.cores)), shared=True)).total("token")
+            self.map(tasks.echo, self.numbered(self.cores)).total("token")
         except Exception as error:
             if missing := re.search(r"No module named '[\w.]+'", str(error)):
                 raise YeanayError(
@@ -122,6 +125,6 @@ class Executors:
                 ) from error
             if "FileNotFoundError" in str(error) or isinstance(error, FileNotFoundError):
                 raise YeanayError(
-                    f"The executors cannot see {self.scratch}: set 'scratch' to storage that they share with the driver."
+                    f"The executors cannot see {self.scratch}: set 'scratch' to storage that the driver shares."
                 ) from error
             raise

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,8 @@ from pyspark.sql import functions as F
 
 from yeanay.executors import Executors
 from yeanay.settings import microseconds
-from yeanay_udfs.arrays import POSITIVE, Array
-from yeanay_udfs.feedback import LABEL_NAMES, count_recent_positives, feedback_rows
+from yeanay_udfs.arrays import NEGATIVE, POSITIVE, Array
+from yeanay_udfs.feedback import LABEL_NAMES, count_recent_positives, feedback_rows, rating_sums
 from yeanay_udfs.tasks import Blocks
 
 _DAY = microseconds(timedelta(days=1))
@@ -24,6 +24,15 @@ def time_span(blocks: Blocks) -> tuple[int, int] | None:
     ranges = np.array([arrays["time_range"] for arrays in blocks.each("time_range")])
     first, last = int(ranges[:, 0].min()), int(ranges[:, 1].max())
     return (first, last) if first <= last else None
+
+
+class Ratings(NamedTuple):
+    size: int = 0
+    mean: float = 0.0
+    deviation: float = 0.0
+    lowest: float = 0.0
+    highest: float = 0.0
+    direction: float = 0.0  # 1 where positives are rated above negatives, -1 where below, 0 where that is not known
 
 
 @dataclass(frozen=True)
@@ -57,13 +66,23 @@ class Feedback:
         return self.pairs.total("item_counts")
 
     @cached_property
-    def mean_confidence(self) -> float:
-        """Of the positive pairs."""
-        return float(self.pairs.total("confidence_sums")[POSITIVE + 1] / max(self.label_counts["positive"], 1)) or 1.0
-
-    @cached_property
     def span(self) -> tuple[int, int] | None:
         return time_span(self.pairs)
+
+    @cached_property
+    def ratings(self) -> Ratings:
+        if "rating" not in self.roles:
+            return Ratings()
+        blocks = self.executors.map(rating_sums, self.pairs)
+        counts, sums, squares = blocks.total("sums")
+        if not counts.any():
+            return Ratings()
+        mean, ranges = sums.sum() / counts.sum(), np.array([arrays["range"] for arrays in blocks.each()])
+        deviation = np.sqrt(max(squares.sum() / counts.sum() - mean**2, 0))
+        direction = np.sign(sums[POSITIVE + 1] * counts[NEGATIVE + 1] - sums[NEGATIVE + 1] * counts[POSITIVE + 1])
+        return Ratings(
+            int(counts.sum()), *map(float, (mean, deviation, ranges[:, 0].min(), ranges[:, 1].max(), direction))
+        )
 
     def popularity(self, window: timedelta | None) -> Array:
         """Each item's positives within the window, plus a fraction for its all-time count, which breaks ties."""

@@ -7,10 +7,10 @@ from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 
 from yeanay.config import Config, Rule
-from yeanay.errors import YeanayError, suggest
+from yeanay.errors import YeanayError
 from yeanay.expressions import as_numbers, checked, derive, number_columns
 from yeanay.settings import microseconds
-from yeanay.sources import MALFORMED, column, column_name
+from yeanay.sources import MALFORMED, column, column_name, find_column
 from yeanay.times import parse_time, refuse_compact_dates
 from yeanay_udfs.arrays import NEGATIVE, POSITIVE, UNKNOWN
 from yeanay_udfs.feedback import Rules
@@ -51,21 +51,10 @@ class Field:
         return self.value.isNull() | (F.trim(self.value) == "") if self.data_type == "string" else self.value.isNull()
 
 
-def _find(rows: DataFrame, role: str, wanted: str) -> str:
-    """A column by its name in any case, or a nested field by its dotted path."""
-    names = {name.lower(): name for name in rows.columns if not name.startswith("_") or name == wanted}
-    if found := names.get(column_name(wanted).lower()):
-        return f"`{found}`"
-    if "." in wanted and wanted.split(".")[0].lower() in names:
-        checked(rows, f"input.columns.{role}", wanted)
-        return wanted
-    raise YeanayError(f"input.columns.{role} is '{wanted}', which the log lacks; {suggest(wanted, names.values())}")
-
-
 def require_columns(rows: DataFrame, config: Config) -> None:
     rows = derive(rows, config.input.derive)
     for role, wanted in config.input.columns.model_dump(exclude_none=True).items():
-        _find(rows, role, wanted)
+        find_column(rows, f"input.columns.{role}", wanted)
 
 
 def _id(field: Field, role: str) -> Column:
@@ -85,7 +74,7 @@ def _typed_rows(rows: DataFrame, config: Config, sample: list[Row]) -> tuple[Dat
     texts = [text for rule in config.labels for text in (rule.when, rule.confidence) if isinstance(text, str)]
     texts += filter(None, [source.where])
     as_text = derive(rows, source.derive)
-    paths = {role: _find(as_text, role, wanted) for role, wanted in roles.items()}
+    paths = {role: find_column(as_text, f"input.columns.{role}", wanted) for role, wanted in roles.items()}
     numbers = number_columns(rows, sample, source.derive, texts or ["1"])
     # Ids, and the rows that are stored, come from the text as it was.
     originals = {f"_{role}": F.col(paths[role]) for role in paths} | {RAW: F.col(RAW)}

@@ -45,6 +45,10 @@ class Night:
     def folder(self) -> str:
         return self.warehouse.run_folder(self.record.run_id)
 
+    @property
+    def report_path(self) -> str:
+        return f"{self.warehouse.root}/reports/{self.record.run_id}.html"
+
     @contextmanager
     def step(self, title: str, metric: str, run: Run | None = None) -> Iterator[terminal.Step]:
         with terminal.step(title) as current:

@@ -40,5 +40,7 @@ def run(
         for each in chosen:
             each.work(night)
     outputs = {table: night.warehouse.location(table) for each in chosen for table in each.tables}
-    terminal.show(summary(night, outputs | ({"models": night.folder} if night.record.trainings else {})))
+    outputs |= {"models": night.folder} if night.record.trainings else {}
+    outputs |= {"report": night.report_path} if night.record.lists else {}
+    terminal.show(summary(night, outputs))
     return night.record

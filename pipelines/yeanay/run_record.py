@@ -15,6 +15,11 @@ class IngestCounts(Record):
     reasons: dict[str, int]
     input_version: int | None
 
+    @property
+    def outcomes(self) -> dict[str, int]:
+        """They add up to `read`."""
+        return self.model_dump(exclude={"read", "reasons", "input_version"})
+
 
 class LogSummary(Record):
     users: int

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from yeanay.config import Recommend
 from yeanay.evaluation import Measurement
 
-CAUTIONS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 8.0, 11.0, 16.0, 24.0)
+CAUTIONS = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 11.0, 16.0, 24.0, 40.0, 64.0)
 # With fewer dislikes than this in all the lists together, halving them is within chance.
 FEWEST_DISLIKES = 30
 

@@ -41,7 +41,9 @@ def _launch_jvm(settings: Mapping[str, str]) -> None:
     with open(log_path, "a+b") if log_path else tempfile.TemporaryFile() as log:
         sys.stdout.flush()
         terminal = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        blas_threads = os.environ.get("OPENBLAS_NUM_THREADS")
         try:
+            os.environ["OPENBLAS_NUM_THREADS"] = blas_threads or "1"  # Spark already runs a task on each core.
             for descriptor in terminal:
                 os.dup2(log.fileno(), descriptor)
             SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).setAll(list(settings.items())))
@@ -50,6 +52,8 @@ def _launch_jvm(settings: Mapping[str, str]) -> None:
             said = [line for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()]
             raise YeanayError(f"Spark did not start (it needs Java 17 or 21): {' '.join(said[-2:])}") from None
         finally:
+            if blas_threads is None:
+                del os.environ["OPENBLAS_NUM_THREADS"]
             for descriptor, original in terminal.items():
                 os.dup2(original, descriptor)
                 os.close(original)

@@ -5,6 +5,7 @@ import fnmatch
 import io
 import re
 from collections import defaultdict
+from contextlib import suppress
 from functools import reduce
 
 import pyarrow as pa
@@ -14,8 +15,8 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
-from yeanay.config import Input
-from yeanay.errors import YeanayError, first_line
+from yeanay.config import Source
+from yeanay.errors import YeanayError, first_line, suggest
 from yeanay.warehouse import last_version
 from yeanay_udfs import storage
 
@@ -32,6 +33,18 @@ def column_name(name: str) -> str:
 
 def column(name: str) -> Column:
     return F.col(f"`{name}`")
+
+
+def find_column(rows: DataFrame, key: str, wanted: str) -> str:
+    """The quoted name of a column, in whichever case the log has it, or the dotted path of a nested field."""
+    names = {name.lower(): name for name in rows.columns if name not in (SOURCE, MALFORMED)}
+    if found := names.get(column_name(wanted).lower()):
+        return f"`{found}`"
+    if "." in wanted and wanted.split(".")[0].lower() in names:
+        with suppress(AnalysisException):
+            rows.select(wanted).schema  # noqa: B018  Connect analyses only when asked.
+            return wanted
+    raise YeanayError(f"{key} is '{wanted}', which is not a column; {suggest(wanted, names.values())}")
 
 
 def list_files(path: str) -> dict[str, int]:
@@ -78,7 +91,7 @@ def _split_line(line: str, separator: str) -> list[str]:
     return next(csv.reader(io.StringIO(line.replace(separator, "\x1f")), delimiter="\x1f", skipinitialspace=True))
 
 
-def _read_delimited(spark: SparkSession, source: Input, files: dict[str, int], is_tsv: bool) -> list[DataFrame]:
+def _read_delimited(spark: SparkSession, source: Source, files: dict[str, int], is_tsv: bool) -> list[DataFrame]:
     """Spark maps fields by position, so files are grouped by their own header."""
     options = {key.lower(): value for key, value in source.options.items()}
     given_separator = options.pop("sep", None) or options.pop("delimiter", None)
@@ -110,7 +123,7 @@ def _read_delimited(spark: SparkSession, source: Input, files: dict[str, int], i
     return frames
 
 
-def _read_files(spark: SparkSession, source: Input, files: dict[str, int], file_format: str) -> list[DataFrame]:
+def _read_files(spark: SparkSession, source: Source, files: dict[str, int], file_format: str) -> list[DataFrame]:
     if file_format in ("csv", "tsv"):
         return _read_delimited(spark, source, files, file_format == "tsv")
     reader = spark.read.options(**source.options)
@@ -138,7 +151,7 @@ def _open_table(spark: SparkSession, sql_name: str, shown: str) -> tuple[list[Da
     return [_with_source(spark.sql(f"SELECT * FROM {sql_name} VERSION AS OF {version}"), F.lit(shown))], version
 
 
-def open_input(spark: SparkSession, source: Input) -> tuple[list[DataFrame], int | None]:
+def open_input(spark: SparkSession, source: Source, key: str = "input") -> tuple[list[DataFrame], int | None]:
     """A frame for each layout of file, and the input's version if it is a Delta table."""
     path = source.path or ""
     try:
@@ -151,10 +164,10 @@ def open_input(spark: SparkSession, source: Input) -> tuple[list[DataFrame], int
             by_format[source.format or _file_format(uri)][uri] = size
         frames = [rows for name, files in by_format.items() for rows in _read_files(spark, source, files, name)]
     except (AnalysisException, OSError, pa.ArrowException) as error:
-        raise YeanayError(f"Cannot read the input {source.table or path}: {first_line(error)}.") from error
+        raise YeanayError(f"Cannot read the {key} {source.table or path}: {first_line(error)}.") from error
     if not frames:
         problem = "is empty" if storage.exists(path) else "matches no file"
-        raise YeanayError(f"input.path {path} {problem}.")
+        raise YeanayError(f"{key}.path {path} {problem}.")
     return [_with_source(rows, F.col("_metadata.file_path")) for rows in frames], None
 
 

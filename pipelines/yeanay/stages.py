@@ -14,9 +14,12 @@ from yeanay.model_store import load_model, save_model
 from yeanay.models.base import Fitted, Model
 from yeanay.models.risk import Risk
 from yeanay.night import Night
+from yeanay.report.page import render
+from yeanay.report.samples import pick_samples
 from yeanay.run_record import LogSummary, Training
 from yeanay.selection import FEWEST_DISLIKES, cautions_to_measure
 from yeanay.tracking import Run
+from yeanay.warehouse import write_text
 from yeanay_udfs import storage
 
 _METRICS_SCHEMA = "run_id string, model string, split string, metric string, value double, low double, high double"
@@ -25,7 +28,7 @@ _METRICS_SCHEMA = "run_id string, model string, split string, metric string, val
 def ingest(night: Night) -> None:
     with night.step("Ingest", "ingest"):
         counts = night.record.ingest = ingestion.ingest(night.warehouse, night.config)
-    night.run.log_metrics(counts.model_dump(exclude={"reasons", "input_version"}), "rows_")
+    night.run.log_metrics({"read": counts.read} | counts.outcomes, "rows_")
     if counts.input_version is not None:
         source = night.config.input
         night.run.log_table("input", source.table or source.path or "", counts.input_version)
@@ -54,7 +57,7 @@ def label(night: Night) -> None:
         night.warehouse.replace("feedback", night.dataset.everything.to_frame())
 
 
-def _fit(
+def fit(
     night: Night, model: Model | Risk, feedback: Feedback, title: str, metric: str, run: Run
 ) -> tuple[Fitted, Training]:
     curve = []
@@ -68,20 +71,24 @@ def _fit(
     return fitted, Training(mlflow_run=run.id, seconds=step.seconds, curve=curve, notes=fitted.notes)
 
 
-def train(night: Night) -> None:
-    config = night.config
+def split(night: Night) -> None:
     with night.step("Split", "split"):
         if night.record.log is None:
             summarise_log(night)
-        for model in config.models.values():
+        for model in night.config.models.values():
             model.refuse_if_too_large(night.dataset.everything)
         night.dataset.holdouts  # noqa: B018  Built here, so that it is timed here.
+
+
+def train(night: Night) -> None:
+    config = night.config
+    split(night)
     for name, model in config.models.items():
         with night.run.tracker.start(name, night.run, {"model": name}).active() as child:
             training = night.dataset_for(name).training
             settings = model.model_dump(mode="json")
             child.log_params(settings | {"partitions": training.partitions, "seed": config.seed})
-            night.fitted[name], night.record.trainings[name] = _fit(
+            night.fitted[name], night.record.trainings[name] = fit(
                 night, model, training, f"Train {name}", "train", child
             )
             child.log_curve(night.record.trainings[name].curve)
@@ -101,15 +108,15 @@ def _risk_fitter(night: Night) -> Callable[[Feedback], Fitted]:
     """Its users lie in blocks, so there is one risk model for each partition count."""
     by_partitions: dict[int, Fitted] = {}
 
-    def fit(training: Feedback) -> Fitted:
+    def fit_once(training: Feedback) -> Fitted:
         if training.partitions not in by_partitions:
             risk = night.config.recommend.risk
-            by_partitions[training.partitions], _ = _fit(
+            by_partitions[training.partitions], _ = fit(
                 night, risk, training, "Train the risk model", "risk", night.run
             )
         return by_partitions[training.partitions]
 
-    return fit
+    return fit_once
 
 
 def _log_comparison(night: Night, comparison: Comparison) -> None:
@@ -168,12 +175,16 @@ def recommend(night: Night) -> None:
     publish.require_not_in_the_past(night)
     name, caution = record.comparison.winner
     model, feedback, risk = config.models[name], night.dataset_for(name).everything, None
-    fitted, _ = _fit(night, model, feedback, f"Refit {name} on everything", "refit", night.run)
+    fitted, _ = fit(night, model, feedback, f"Refit {name} on everything", "refit", night.run)
     if caution:
-        risk, _ = _fit(night, config.recommend.risk, feedback, "Refit the risk model", "refit_risk", night.run)
+        risk, _ = fit(night, config.recommend.risk, feedback, "Refit the risk model", "refit_risk", night.run)
     with night.step("Rank", "rank"):
         lists = ranking.recommend(feedback, fitted, config.recommend, risk, caution)
         record.lists = lists.counts()
+    with night.step("Report", "report"):
+        page = render(config, record, record.comparison, pick_samples(lists, config.items))
+        write_text(night.report_path, page)
+        night.run.log_text(page, "report.html")
     with night.step("Publish", "publish"):
         save_model(f"{night.folder}/model", fitted, feedback, model.model_dump(mode="json"))
         storage.remove_folder(f"{night.folder}/risk")

@@ -4,6 +4,7 @@ import shlex
 
 from yeanay.comparison import Comparison
 from yeanay.night import Night
+from yeanay.report.finding import finding
 from yeanay.run_record import IngestCounts, LogSummary, RunRecord
 from yeanay.terminal import table
 
@@ -15,7 +16,7 @@ def _listed(counts: dict[str, int]) -> str:
 
 
 def ingest_lines(counts: IngestCounts) -> list[str]:
-    parts = counts.model_dump(exclude={"read", "reasons", "input_version"})
+    parts = counts.outcomes
     lines = [f"Rows    {counts.read:,} read = {' + '.join(f'{count:,} {name}' for name, count in parts.items())}"]
     return lines + [f"        {count:,} rejected: {reason}" for reason, count in counts.reasons.items()]
 
@@ -56,13 +57,15 @@ def model_lines(comparison: Comparison, record: RunRecord) -> list[str]:
     basis = (
         f"Models  on the {comparison.split} split: {counts['users']:,} users with {counts['positives']:,} positives; "
         f"{counts['negatives']:,} negatives could count\n        {counts['cold_users']:,} cold users, "
-        f"{counts['unseen_item_pairs']:,} pairs with unseen items, {counts['unreachable_pairs']:,} pairs dropped as excluded"
+        f"{counts['unseen_item_pairs']:,} pairs with unseen items, "
+        f"{counts['unreachable_pairs']:,} pairs dropped as excluded"
     )
     return [basis, "", table(header, rows), "", verdict]
 
 
 def summary(night: Night, outputs: dict[str, str]) -> str:
     record, lines = night.record, [""]
+    lines += [finding(record.comparison, night.config), ""] if record.comparison else []
     lines += ingest_lines(record.ingest) if record.ingest else []
     lines += log_lines(record.log) if record.log else []
     lines += model_lines(record.comparison, record) if record.comparison else []

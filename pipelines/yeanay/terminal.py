@@ -28,7 +28,7 @@ class Step:
 
     def advance(self, total: int, figures: dict[str, float]) -> None:
         self.bar.total = total
-        self.bar.bar_format = "  {desc:<28}{bar:24} {n}/{total} [{elapsed}<{remaining}]{postfix}"
+        self.bar.bar_format = "  {desc:<36}{bar:24} {n}/{total} [{elapsed}<{remaining}]{postfix}"
         self.bar.set_postfix({name: f"{value:.4g}" for name, value in figures.items()}, refresh=False)
         self.bar.update()
 
@@ -40,7 +40,7 @@ def step(title: str) -> Iterator[Step]:
         current = Step(bar)
         yield current
     current.seconds = time.perf_counter() - started
-    say(f"  {title:<28}{current.seconds:6.1f} s")
+    say(f"  {title:<36}{current.seconds:6.1f} s")
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> str:

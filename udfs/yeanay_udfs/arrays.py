@@ -10,3 +10,7 @@ Arrays: TypeAlias = dict[str, Any]
 
 POSITIVE, UNKNOWN, NEGATIVE = 1, 0, -1
 NO_TIME = -(2**63)
+
+
+def with_prefix(arrays: Arrays, prefix: str) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

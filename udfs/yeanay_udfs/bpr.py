@@ -20,18 +20,19 @@ class Settings(NamedTuple):
     learning_rate: float
     regularization: float
     candidates: int
+    rejected_candidates: int
     liked_over_rejected: float
     unseen_over_rejected: float
     item_bias: bool
 
 
-def prepare(block: int, pairs: Arrays, *, negatives: bool, mean_confidence: float) -> Arrays:
-    """Each user's liked and rejected items, with weights that average 1 so that the rate suits any confidences."""
+def prepare(block: int, pairs: Arrays, weights: Arrays, *, scale: float) -> Arrays:
+    """Each user's liked and rejected items, with their weights."""
     prepared = {"user_hash": pairs["user_hash"]}
     for name, label in (("liked", POSITIVE), ("rejected", NEGATIVE)):
-        own = select_pairs(pairs, (pairs["label"] == label) & (negatives or label == POSITIVE), "confidence")
+        own = select_pairs(pairs | weights, (pairs["label"] == label) & (weights["weight"] > 0), "weight")
         prepared[f"{name}_indptr"], prepared[f"{name}_items"] = own["indptr"], own["items"]
-        prepared[f"{name}_weights"] = np.sqrt(own["confidence"] / np.float32(mean_confidence))
+        prepared[f"{name}_weights"] = own["weight"] * np.float32(scale)
     return prepared
 
 
@@ -134,15 +135,23 @@ def _epoch(
             better = worse = samples[row, 2]
             if liked_at >= 0:
                 better, weight = liked[liked_at], liked_weights[first_liked + liked_at]
-            if rejected_at >= 0:
-                worse, weight = rejected[rejected_at], weight * rejected_weights[first_rejected + rejected_at]
-            worse_score = dot_rows(users, user, items, worse) + bias[worse]
             if rejected_at < 0:
+                worse_score = dot_rows(users, user, items, worse) + bias[worse]
                 for slot in range(3, 2 + settings.candidates):
                     other = samples[row, slot]
                     score = dot_rows(users, user, items, other) + bias[other]
                     if score > worse_score:
                         worse, worse_score = other, score
+            else:
+                worse = rejected[rejected_at]
+                worse_score = dot_rows(users, user, items, worse) + bias[worse]
+                for _ in range(1, settings.rejected_candidates):
+                    random, position = draw(random, len(rejected))
+                    score = dot_rows(users, user, items, rejected[position]) + bias[rejected[position]]
+                    if score > worse_score:
+                        rejected_at, worse, worse_score = position, rejected[position], score
+                rejection = rejected_weights[first_rejected + rejected_at]
+                weight = np.sqrt(weight * rejection) if liked_at >= 0 else rejection
             margin = dot_rows(users, user, items, better) + bias[better] - worse_score
             loss += _step(users, user_steps, items, bias, steps, user, better, worse, margin, weight, settings)
         sample_count += drawn

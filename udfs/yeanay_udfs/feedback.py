@@ -69,7 +69,9 @@ def _resolve(
                 elif strong == UNKNOWN or at > strong_time or (at == strong_time and label == NEGATIVE):
                     strong, strong_time = label, at
                 if rules.half_life:
-                    weight = np.float32(weight * max(0.5 ** ((rules.as_of - at) / rules.half_life), 1e-30))
+                    weight = np.float32(
+                        min(weight, rules.cap) * max(0.5 ** ((rules.as_of - at) / rules.half_life), 1e-30)
+                    )
                 if label == POSITIVE:
                     liked_sum, liked_peak = liked_sum + weight, max(liked_peak, weight)
                 else:
@@ -134,7 +136,6 @@ def resolve_pairs(block: int, events: Arrays, split: Arrays, catalogue: Arrays, 
         "user_count": np.int64(np.count_nonzero(np.diff(indptr))),
         "label_counts": counts.sum(axis=0),
         "item_counts": counts[1:],
-        "confidence_sums": np.bincount(label + 1, confidence, minlength=3),
         "time_range": np.array([time.min(initial=-NO_TIME - 1), time.max(initial=NO_TIME)]),
     }
 
@@ -150,6 +151,24 @@ def select_pairs(pairs: Arrays, keep: Array, *columns: str) -> Arrays:
     return {"indptr": np.searchsorted(kept, pairs["indptr"])} | {
         name: pairs[name][kept] for name in ("items", *columns)
     }
+
+
+def training_weights(block: int, pairs: Arrays, *, negatives: bool, recency: tuple[int, float, float] | None) -> Arrays:
+    """A pair's confidence, 0 if it is not trained on. `recency` is (the latest time, a half-life, the lowest share)."""
+    label = pairs["label"]
+    weight = pairs["confidence"] * ((label == POSITIVE) | ((label == NEGATIVE) & negatives))
+    if recency:
+        latest, half_life, floor = recency
+        weight *= floor + (1 - floor) * np.exp2(((pairs["time"] - latest) / half_life).astype(np.float32))
+    return {"weight": weight, "positive_sum": weight.sum(dtype=np.float64, where=label == POSITIVE)}
+
+
+def rating_sums(block: int, pairs: Arrays) -> Arrays:
+    """By label, the count, sum and sum of squares of the ratings; and their range."""
+    is_rated = ~np.isnan(pairs["rating"])
+    rating, label = pairs["rating"][is_rated].astype(np.float64), pairs["label"][is_rated] + 1
+    sums = np.array([np.bincount(label, rating**power, minlength=3) for power in range(3)])
+    return {"sums": sums, "range": np.array([rating.min(initial=np.inf), rating.max(initial=-np.inf)])}
 
 
 def count_recent_positives(block: int, pairs: Arrays, *, since: int, item_count: int) -> Arrays:

@@ -11,12 +11,12 @@ from yeanay_udfs.feedback import pair_users
 
 
 def signed_confidences(
-    block: int, pairs: Arrays, *, stride: int, scale: float, negative_weight: float
+    block: int, pairs: Arrays, weights: Arrays, *, stride: int, scale: float, negative_weight: float
 ) -> Iterator[pa.Table]:
     """MLlib reads a rating r as confidence 1 + alpha |r| in a target of 1 if r > 0, else 0."""
     label = pairs["label"]
     rating = (
-        pairs["confidence"]
+        weights["weight"]
         * np.float32(scale)
         * ((label == POSITIVE) - np.float32(negative_weight) * (label == NEGATIVE))
     )

@@ -1,4 +1,8 @@
-"""Logistic matrix factorisation of whether an observed pair is negative."""
+"""Logistic matrix factorisation of whether an observed pair is negative.
+
+Where pairs have ratings the same factors also predict those, since 5 stars against 4 says something about taste that
+the label does not.
+"""
 
 from typing import NamedTuple
 
@@ -14,23 +18,30 @@ class Settings(NamedTuple):
     learning_rate: float
     regularization: float
     prior: float  # the logit of the overall share of negatives
+    rating_weight: float
+    mean_rating: float
+    logit_per_star: float
 
 
 @kernel
 def _epoch(
-    indptr: Array, pair_items: Array, label: Array, users: Array, user_bias: Array, user_steps: Array, items: Array,
-    bias: Array, steps: Array, order: Array, random: np.uint64, settings: Settings,
+    indptr: Array, pair_items: Array, label: Array, rating: Array, users: Array, user_bias: Array, user_steps: Array,
+    items: Array, bias: Array, steps: Array, order: Array, random: np.uint64, settings: Settings,
 ) -> tuple[float, int]:  # fmt: skip
     rate, decay, loss = np.float32(settings.learning_rate), np.float32(settings.regularization), 0.0
     for user in order:
         first, count = indptr[user], indptr[user + 1] - indptr[user]
-        random, offset = draw(random, count)
-        for visit in range(count):
-            pair = first + (offset + visit) % count
-            u, i = np.uint64(user), np.uint64(pair_items[pair])
-            logit = np.float32(settings.prior) + user_bias[u] + bias[i] + dot_rows(users, user, items, pair_items[pair])
-            error = np.float32(label[pair] == NEGATIVE) - sigmoid(logit)
+        random, pair = draw(random, count)
+        for _ in range(count):
+            pair = pair + 1 if pair + 1 < count else 0
+            item = pair_items[first + pair]
+            u, i = np.uint64(user), np.uint64(item)
+            score = user_bias[u] + bias[i] + dot_rows(users, user, items, item)
+            error = np.float32(label[first + pair] == NEGATIVE) - sigmoid(np.float32(settings.prior) + score)
             loss += error * error
+            if settings.rating_weight and not np.isnan(rating[first + pair]):
+                wanted = settings.logit_per_star * (rating[first + pair] - settings.mean_rating)
+                error += np.float32(settings.rating_weight * (wanted - score))
             work = error * error + np.float32(1e-3)
             user_steps[u] += work
             steps[i] += work
@@ -48,6 +59,6 @@ def epoch(pairs: Arrays, users: Arrays, items: Arrays, random: np.uint64, settin
     """The loss is the summed squared error of the probability."""
     order: Array = np.random.default_rng(random).permutation(len(users["vectors"]))
     return _epoch(
-        pairs["indptr"], pairs["items"], pairs["label"], users["vectors"], users["bias"], users["steps"],
-        items["vectors"], items["bias"], items["steps"], order, random, settings,
+        pairs["indptr"], pairs["items"], pairs["label"], pairs["rating"], users["vectors"], users["bias"],
+        users["steps"], items["vectors"], items["bias"], items["steps"], order, random, settings,
     )  # fmt: skip

@@ -10,24 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from yeanay_udfs.arrays import Array, Arrays
+from yeanay_udfs.arrays import Arrays, with_prefix
 from yeanay_udfs.randomness import stream
+from yeanay_udfs.vectors import aligned_copy
 
 Epoch = Callable[[Arrays, Arrays, Arrays, np.uint64, Any], tuple[float, int]]
 USER, CHANGE = "user.", "change."
-
-
-def with_prefix(arrays: Arrays, prefix: str) -> Arrays:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-
-
-def aligned_copy(array: Array) -> Array:
-    """A writable copy that starts on a cache line, so that vector loads of its rows do not straddle two."""
-    memory = np.empty(array.nbytes + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 def run_round(

@@ -91,10 +91,12 @@ def write_arrays(uri: str, arrays: Arrays) -> None:
         writer.write_batch(pa.record_batch(columns, schema=schema))
 
 
-def read_arrays(uri: str, names: Sequence[str] = ()) -> Arrays:
-    """The named arrays, or all. They are read-only, and mapped rather than copied where the file is local."""
+def read_arrays(uri: str, names: Sequence[str] = (), prefix: str = "") -> Arrays:
+    """The named arrays, those with the prefix, or all. They are read-only, and mapped where the file is local."""
     with open_file(uri) as file:
         reader = pa.ipc.open_file(file)
+        if prefix:
+            names = [name for name in reader.schema.names if name.startswith(prefix)]
         if names:
             wanted = [reader.schema.names.index(name) for name in names]
             reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=wanted))
@@ -105,5 +107,5 @@ def read_arrays(uri: str, names: Sequence[str] = ()) -> Arrays:
         if field.metadata:
             values = values.to_numpy(zero_copy_only=False).reshape(json.loads(field.metadata[b"shape"]))
             values.flags.writeable = False
-        arrays[field.name] = values
+        arrays[field.name.removeprefix(prefix)] = values
     return arrays

@@ -37,6 +37,27 @@ class Blocks:
         return sum(arrays[name] for arrays in self.each(name))
 
 
+def addressed(target: int, /, **arrays: Any) -> Arrays:
+    """Arrays that a kernel sends to another block, which reads them through an `Inbox`."""
+    return {f"to {target}: {name}": array for name, array in arrays.items()}
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """An exchange: each of `count` targets reads, by name, a list of what every sender addressed to it."""
+
+    senders: Blocks
+    count: int
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(range(self.count))
+
+    def read(self, block: int) -> Arrays:
+        messages = [read_arrays(self.senders.path(sender), prefix=f"to {block}: ") for sender in self.senders.numbers]
+        return {name: [message[name] for message in messages] for name in messages[0]}
+
+
 @functools.cache
 def _thread_pools() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  Its BLAS, which numba calls, must be loaded to be found.
@@ -49,7 +70,7 @@ class Call:
     """`kernel(block number, *each input's arrays, **settings)`; an input of None is passed as no arrays."""
 
     kernel: Callable[..., Any]
-    inputs: Sequence[Blocks | None]
+    inputs: Sequence[Blocks | Inbox | None]
     settings: dict[str, Any]
 
     def _call(self, block: int, *first: Any) -> Any:

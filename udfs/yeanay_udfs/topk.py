@@ -9,7 +9,7 @@ import pyarrow as pa
 from yeanay_udfs.arrays import NEGATIVE, POSITIVE, Array, Arrays
 from yeanay_udfs.feedback import select_pairs
 from yeanay_udfs.jit import inline, kernel
-from yeanay_udfs.scoring import SCORERS
+from yeanay_udfs.scoring import find_scorer
 from yeanay_udfs.vectors import dot_rows
 
 _SCORE_BYTES = 16 * 2**20
@@ -35,7 +35,7 @@ class Lists(NamedTuple):
 
 @inline
 def insert_best(best_items: Array, best_scores: Array, size: int, item: int, score: np.float32) -> int:
-    """Put an item into a descending list, after its equals, and return the new size. It must beat a full list's last."""
+    """Put an item that beats a full list's last into a descending list, after its equals. Returns the new size."""
     place = min(size, len(best_items) - 1)
     while place > 0 and best_scores[place - 1] < score:
         best_items[place], best_scores[place] = best_items[place - 1], best_scores[place - 1]
@@ -64,6 +64,15 @@ def select_best(scores: Array, floor: float, best_items: Array, best_scores: Arr
     return size
 
 
+@inline
+def _has_opinion(scores: Array) -> bool:
+    """Someone whom a model could not place, as when ALS gives a zero vector, scores 0 on everything."""
+    for score in scores:  # noqa: SIM110  numba has no generator expressions.
+        if score != 0:
+            return True
+    return False
+
+
 @kernel
 def _cut(
     scores: Array, rows: Array, served: Array, indptr: Array, excluded: Array, popularity: Array, floor: float,
@@ -74,7 +83,7 @@ def _cut(
     sizes = np.zeros(len(rows), np.int32)
     for position, user in enumerate(rows):
         own = scores[position]
-        is_served = served[user] and own[0] != -np.inf
+        is_served = served[user] and _has_opinion(own)
         if not is_served:
             own[:] = popularity
         for pair in range(indptr[user], indptr[user + 1]):
@@ -136,7 +145,7 @@ def rank_users(
         is_excluded |= label == excluded_label
     excluded = select_pairs(pairs, is_excluded)
     served = np.diff(select_pairs(pairs, label == POSITIVE)["indptr"]) > 0
-    scorer = SCORERS[plan.scorer]
+    scorer = find_scorer(plan.scorer)
     fill = scorer.prepare(pairs, users, items)
     is_cautious = any(plan.cautions)
     depth = max(plan.k, plan.candidates) if is_cautious else plan.k

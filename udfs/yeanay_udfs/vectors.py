@@ -18,3 +18,19 @@ def dot_rows(left: Array, left_row: int, right: Array, right_row: int) -> np.flo
 @inline
 def sigmoid(value: np.float32) -> np.float32:
     return np.float32(1) / (np.float32(1) + np.exp(-min(max(value, np.float32(-30)), np.float32(30))))  # type: ignore[no-any-return]
+
+
+@inline
+def add_row(target: Array, target_row: int, scale: np.float32, source: Array, source_row: int) -> None:
+    first, second = np.uint64(target_row), np.uint64(source_row)
+    for column in range(target.shape[1]):
+        target[first, column] += scale * source[second, column]
+
+
+def aligned_copy(array: Array) -> Array:
+    """A writable copy that starts on a cache line, so that vector loads of its rows do not straddle two."""
+    memory = np.empty(array.nbytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy

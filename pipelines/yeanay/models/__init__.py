@@ -8,19 +8,25 @@ from pydantic import ValidationError
 from yeanay.errors import suggest
 from yeanay.models.als import Als
 from yeanay.models.base import Model
+from yeanay.models.blend import Blend
 from yeanay.models.bpr import Bpr
+from yeanay.models.ease import Ease
 from yeanay.models.popularity import Popularity
+from yeanay.models.signed_als import SignedAls
 
 __all__ = ["MODEL_TYPES", "Model", "parse_models"]
 
 MODEL_TYPES: dict[str, type[Model]] = {
     "popularity": Popularity,
     "als": Als,
+    "signed_als": SignedAls,
     "bpr": Bpr,
+    "ease": Ease,
+    "blend": Blend,
 }
 
 
-def _parse_model(name: str, settings: Any) -> Model:
+def _parse_model(name: str, settings: Any, by_time: bool) -> Model:
     if isinstance(settings, Model):
         return settings
     if not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII) or name == "best":
@@ -33,17 +39,19 @@ def _parse_model(name: str, settings: Any) -> Model:
         raise ValueError(f"'{kind}' is not a model type; {suggest(kind, MODEL_TYPES)}")
     if name == "popularity" and kind != name:
         raise ValueError("the name 'popularity' is kept for the baseline")
+    if "recency" in MODEL_TYPES[kind].model_fields and settings.get("recency") is None:
+        settings["recency"] = by_time
     try:
-        return MODEL_TYPES[kind].model_validate(settings)
+        return MODEL_TYPES[kind].model_validate(settings, context={"by_time": by_time})
     except ValidationError as error:
         located: Any = [problem | {"loc": (name, *problem["loc"])} for problem in error.errors()]
         raise ValidationError.from_exception_data(error.title, located) from None
 
 
-def parse_models(models: Any) -> dict[str, Model]:
-    """Settings by name, with popularity first."""
+def parse_models(models: Any, by_time: bool = False) -> dict[str, Model]:
+    """Settings by name."""
     if isinstance(models, list) and all(isinstance(name, str) for name in models):
         models = dict.fromkeys(models)
     if not isinstance(models, dict | None):
         raise ValueError("should hold each model's settings under its name, such as 'bpr: {rank: 64}'")
-    return {str(name): _parse_model(str(name), own) for name, own in ({"popularity": None} | (models or {})).items()}
+    return {str(name): _parse_model(str(name), own, by_time) for name, own in (models or {}).items()}

@@ -2,30 +2,28 @@
 
 from typing import ClassVar
 
-import numpy as np
 from pydantic import Field
 from pyspark.ml.recommendation import ALS
 from pyspark.sql import functions as F
 
 from yeanay.errors import YeanayError
 from yeanay.feedback import Feedback
-from yeanay.models.base import BlockModel, Epochs, Fitted, Progress, Range, Rank, no_progress
+from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
 from yeanay_udfs import mllib
 
 _CHECKPOINT_INTERVAL = 15
 
 
-class Als(BlockModel):
+class Als(WeightedModel):
     type: str = "als"
     rank: Rank = 64
     epochs: Epochs = 10
     regularization: float = Field(default=0.1, gt=0)
     """MLlib multiplies it by the number of a user's or an item's positives."""
     alpha: float = Field(default=1.0, ge=0)
-    """A pair weighs 1 + alpha x its confidence relative to the mean positive's."""
-    negatives: bool = True
+    """An observed pair counts 1 + alpha x its weight times as much as an unobserved one."""
     negative_weight: float = Field(default=2.0, ge=0)
-    """Multiplies a negative's confidence."""
+    """Multiplies a negative's weight."""
 
     search: ClassVar = {
         "rank": Range(16, 128),
@@ -40,9 +38,10 @@ class Als(BlockModel):
         stride = feedback.partitions
         if stride * max(map(int, (arrays["user_count"] for arrays in pairs.each("user_count")))) >= 2**31:
             raise YeanayError("MLlib's ALS takes at most 2 billion users: use bpr or signed_als.")
+        weights, scale = self.weights(feedback)
         ratings = executors.to_frame(
-            mllib.signed_confidences, "user int, item int, rating float", pairs, stride=stride,
-            scale=1 / feedback.mean_confidence, negative_weight=self.negative_weight if self.negatives else 0.0,
+            mllib.signed_confidences, "user int, item int, rating float", pairs, weights, stride=stride,
+            scale=scale, negative_weight=self.negative_weight,
         )  # fmt: skip
         if self.epochs > _CHECKPOINT_INTERVAL:
             executors.allow_checkpoints()
@@ -59,4 +58,4 @@ class Als(BlockModel):
             mllib.user_vectors, model.userFactors.unionByName(markers), F.pmod("id", F.lit(stride)), pairs,
             stride=stride, rank=self.rank,
         )  # fmt: skip
-        return Fitted("factors", {"vectors": np.ascontiguousarray(item_vectors)}, users)
+        return Fitted("factors", {"vectors": item_vectors}, users)

@@ -1,5 +1,6 @@
 """What a model is: settings with a `fit`. Ranking, exclusion, caution, storage and evaluation are not its business."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,12 +11,16 @@ from pydantic import Field
 from yeanay.feedback import Feedback
 from yeanay.settings import Partitions, Section
 from yeanay_udfs.arrays import Arrays
+from yeanay_udfs.feedback import training_weights
 from yeanay_udfs.tasks import Blocks
 
 Rank = Annotated[int, Field(ge=1, le=1024)]
 Epochs = Annotated[int, Field(ge=1, le=10_000)]
 # progress(epochs in all, this epoch's figures)
 Progress = Callable[[int, dict[str, float]], None]
+# With `recency`, a pair's weight falls towards a tenth, halving the rest in every sixteenth of the log's span.
+_HALF_LIFE_SHARE, _OLDEST_WEIGHT = 1 / 16, 0.1
+_OF_NEGATIVES = re.compile("negative_|rejected")
 
 
 def no_progress(total: int, figures: dict[str, float]) -> None:
@@ -32,7 +37,7 @@ class Range(NamedTuple):
 
 @dataclass(frozen=True)
 class Fitted:
-    scorer: str  # a key of yeanay_udfs.scoring.SCORERS
+    scorer: str  # as yeanay_udfs.scoring.find_scorer takes it
     items: Arrays  # each with a row for every item of the catalogue, or a single number
     users: Blocks | None = None  # each with a row for every user of its block
     # What caution multiplies: the score clipped at 0, or exp(score).
@@ -46,6 +51,11 @@ class Model(Section):
 
     @abstractmethod
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted: ...
+
+    def ranges(self) -> dict[str, Range]:
+        """What is worth searching under these settings."""
+        uses_negatives = getattr(self, "negatives", True)
+        return {key: bounds for key, bounds in self.search.items() if uses_negatives or not _OF_NEGATIVES.search(key)}
 
     def unmet_need(self, roles: set[str]) -> str | None:
         """Why these settings cannot work on a log with these `input.columns`, to follow the model's name."""
@@ -67,3 +77,21 @@ class BlockModel(Model):
     @property
     def own_partitions(self) -> int | None:
         return self.partitions
+
+
+class WeightedModel(BlockModel):
+    """A model that weighs each pair by its confidence."""
+
+    negatives: bool = True
+    recency: bool | None = None
+    """Whether old pairs weigh less. Default: where the split is by time, and so asks what comes next."""
+
+    def unmet_need(self, roles: set[str]) -> str | None:
+        return "sets recency, which needs input.columns.time" if self.recency and "time" not in roles else None
+
+    def weights(self, feedback: Feedback) -> tuple[Blocks, float]:
+        """Each pair's `weight`, and the scale at which the positives' average 1, so that settings suit any log."""
+        first, last = feedback.span or (0, 0)
+        recency = (last, (last - first) * _HALF_LIFE_SHARE, _OLDEST_WEIGHT) if self.recency and first < last else None
+        weights = feedback.executors.map(training_weights, feedback.pairs, negatives=self.negatives, recency=recency)
+        return weights, feedback.label_counts["positive"] / (float(weights.total("positive_sum")) or 1.0)

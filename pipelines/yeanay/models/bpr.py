@@ -6,23 +6,24 @@ from typing import ClassVar
 from pydantic import Field
 
 from yeanay.feedback import Feedback
-from yeanay.models.base import BlockModel, Epochs, Fitted, Progress, Range, Rank, no_progress
+from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
 from yeanay.training import train_rounds
 from yeanay_udfs import bpr, sgd
 
 
-class Bpr(BlockModel):
+class Bpr(WeightedModel):
     type: str = "bpr"
     rank: Rank = 64
     epochs: Epochs = 40
-    learning_rate: float = Field(default=0.7, gt=0)
-    regularization: float = Field(default=0.025, ge=0)
+    learning_rate: float = Field(default=0.45, gt=0)
+    regularization: float = Field(default=0.028, ge=0)
     candidates: int = Field(default=8, ge=1, le=100)
     """Unseen items drawn for each liked one; the highest-scoring is trained against."""
-    negatives: bool = True
-    liked_over_rejected: float = Field(default=1.0, ge=0, le=100)
+    rejected_candidates: int = Field(default=3, ge=1, le=100)
+    """Likewise for rejected items: those that the model would recommend are the ones worth learning from."""
+    liked_over_rejected: float = Field(default=0.5, ge=0, le=100)
     """Pairs of a liked over a rejected item, in each epoch, for each rejected item."""
-    unseen_over_rejected: float = Field(default=0.3, ge=0, le=100)
+    unseen_over_rejected: float = Field(default=0.1, ge=0, le=100)
     """Likewise, pairs of an unseen over a rejected item."""
     item_bias: bool = True
 
@@ -37,9 +38,8 @@ class Bpr(BlockModel):
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
         executors = feedback.executors
-        data = executors.map(
-            bpr.prepare, feedback.pairs, negatives=self.negatives, mean_confidence=feedback.mean_confidence
-        )
+        weights, scale = self.weights(feedback)
+        data = executors.map(bpr.prepare, feedback.pairs, weights, scale=scale)
         users, items = train_rounds(
             executors,
             data,
@@ -51,5 +51,5 @@ class Bpr(BlockModel):
             seed=seed,
             progress=progress,
         )
-        executors.release(data)
+        executors.release(weights, data)
         return Fitted("factors", items, users, relevance="exponential")

@@ -11,26 +11,37 @@ from yeanay.settings import Section
 from yeanay.training import train_rounds
 from yeanay_udfs import risk, sgd
 
+_LOGIT_PER_DEVIATION = 1.7  # A logistic curve this wide matches the normal one.
+
 
 class Risk(Section):
     rank: Rank = 32
-    epochs: Epochs = 20
-    learning_rate: float = Field(default=0.3, gt=0)
-    regularization: float = Field(default=0.03, ge=0)
+    epochs: Epochs = 15
+    learning_rate: float = Field(default=1.0, gt=0)
+    regularization: float = Field(default=0.04, ge=0)
+    rating_weight: float = Field(default=0.2, ge=0, le=1)
+    """How much the ratings, where there are any, count beside the labels."""
+
+    def _settings(self, feedback: Feedback) -> risk.Settings:
+        counts, ratings = feedback.label_counts, feedback.ratings
+        prior = math.log((counts["negative"] + 1) / (counts["positive"] + counts["unknown"] + 1))
+        # The labels say which way the ratings run.
+        slope = _LOGIT_PER_DEVIATION * -ratings.direction / ratings.deviation if ratings.deviation else 0.0
+        weight = self.rating_weight if slope else 0.0
+        return risk.Settings(self.learning_rate, self.regularization, prior, weight, ratings.mean, slope)
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
         """Its factors score the logit of the risk."""
-        counts = feedback.label_counts
-        prior = math.log((counts["negative"] + 1) / (counts["positive"] + counts["unknown"] + 1))
+        settings = self._settings(feedback)
         users, items = train_rounds(
             feedback.executors,
             feedback.pairs,
             risk.epoch,
-            risk.Settings(self.learning_rate, self.regularization, prior),
+            settings,
             items=sgd.start_vectors(feedback.item_count, self.rank, seed),
             start_users=partial(sgd.start_users, rank=self.rank, seed=seed),
             epochs=self.epochs,
             seed=seed,
             progress=progress,
         )
-        return Fitted("factors", items | {"bias": items["bias"] + prior}, users)
+        return Fitted("factors", items | {"bias": items["bias"] + settings.prior}, users)

@@ -1,0 +1,75 @@
+"""What the benchmarks share: a session, logs packed into blocks, and timing."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from yeanay.config import Config
+from yeanay.config_file import load_config
+from yeanay.dataset import Dataset
+from yeanay.executors import Executors
+from yeanay.session import log_semantics, start_session
+from yeanay.sources import open_input, union
+from yeanay.times import to_microseconds
+
+CONF = Path(__file__).parent.parent / "conf"
+SEEDS = range(5)
+_STARS = ["input.names=[user_id, movie_id, rating, ts]"]
+# name: (config, file under YEANAY_DATA, overrides)
+LOGS = {
+    "ML-1M": ("movielens", "ml-1m/ratings.csv.gz", []),
+    "ML-1M with times": ("movielens", "ml-1m/ratings_first_2999_users.dat.gz", [*_STARS, "input.columns.time=ts"]),
+    "ML-100K": ("movielens", "ml-100k/u.data", _STARS),
+    "Online Retail": ("retail", "online-retail/online_retail.csv.gz", []),
+    "KuaiRand": ("video", "kuairand/log.csv.gz", []),
+    "MovieTweetings": (
+        "movielens",
+        "movietweetings/ratings.dat.gz",
+        [*_STARS, "labels.0.when=rating >= 7", "labels.1.when=rating <= 4"],
+    ),
+}
+
+
+def data_path(name: str) -> Path:
+    if "YEANAY_DATA" not in os.environ:
+        raise SystemExit("Set YEANAY_DATA to the folder of real logs; docs/benchmarks.md lists them.")
+    return Path(os.environ["YEANAY_DATA"]) / name
+
+
+def real_config(log: str, *overrides: str) -> Config:
+    conf, file, own = LOGS[log]
+    return load_config(CONF / f"{conf}.yaml", [f"input.path={data_path(file)}", *own, *overrides])
+
+
+@contextmanager
+def packed(config: Config) -> Iterator[Dataset]:
+    spark = start_session(config.spark)
+    with tempfile.TemporaryDirectory() as scratch, Executors(spark, scratch) as executors, log_semantics(spark, "UTC"):
+        yield Dataset.from_events(executors, union(open_input(spark, config.input)[0]), config, to_microseconds(None))
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def print_table(header: list[str], rows: list[list[Any]]) -> None:
+    """In Markdown, as the docs show it."""
+    print()
+    for row in [header, ["---"] * len(header), *rows]:
+        print(
+            "| " + " | ".join(f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row) + " |",
+            flush=True,
+        )
+
+
+def mean_rows(figures: dict[str, list[list[float]]]) -> list[list[Any]]:
+    """A row for each name, with its figures averaged over the seeds."""
+    return [[name, *np.mean(by_seed, axis=0).tolist()] for name, by_seed in figures.items()]

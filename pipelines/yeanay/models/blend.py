@@ -1,0 +1,55 @@
+"""A weighted sum of other models' scores. Models of different kinds err differently, so the sum beats each."""
+
+from typing import Any
+
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+
+from yeanay.feedback import Feedback
+from yeanay.models.base import Fitted, Model, Progress, no_progress
+from yeanay_udfs.scoring import BLEND_SIGN, blend_member, join_members
+
+
+class Blend(Model):
+    type: str = "blend"
+    members: dict[str, SerializeAsAny[Model]] = Field(min_length=2)
+    """Named as under `models`. They share the run's partitions."""
+    weights: dict[str, float] = {}
+    """By member; 1 by default. Scores of ease and ALS lie near 0 to 1, and those of bpr spread about 4 times wider."""
+
+    @field_validator("members", mode="before")
+    @classmethod
+    def _parse_members(cls, members: Any, info: ValidationInfo) -> dict[str, Model]:
+        from yeanay.models import parse_models  # The table of types holds this one too.
+
+        parsed = parse_models(members, **(info.context or {}))
+        if any(isinstance(member, Blend) or member.own_partitions for member in parsed.values()):
+            raise ValueError("a member cannot be a blend, or have partitions of its own")
+        return parsed
+
+    def unmet_need(self, roles: set[str]) -> str | None:
+        strangers = [f"has a weight for '{name}', which is not a member" for name in self.weights.keys() - self.members]
+        return next(filter(None, [*strangers, *(member.unmet_need(roles) for member in self.members.values())]), None)
+
+    def refuse_if_too_large(self, feedback: Feedback) -> None:
+        for member in self.members.values():
+            member.refuse_if_too_large(feedback)
+
+    def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
+        def report_for(name: str) -> Progress:
+            total = sum(getattr(member, "epochs", 0) for member in self.members.values())
+            return lambda _, figures: progress(total, {f"{name}_{key}": value for key, value in figures.items()})
+
+        fits = [member.fit(feedback, seed, report_for(name)) for name, member in self.members.items()]
+        items = {}
+        for number, (name, fitted) in enumerate(zip(self.members, fits, strict=True)):
+            items |= blend_member(number, fitted.items | {"blend_weight": self.weights.get(name, 1.0)})
+        has_users = any(fitted.users for fitted in fits)
+        users = (
+            feedback.executors.map(join_members, feedback.pairs, *(fitted.users for fitted in fits))
+            if has_users
+            else None
+        )
+        feedback.executors.release(*(fitted.users for fitted in fits))
+        relevance: Any = "exponential" if any(fitted.relevance == "exponential" for fitted in fits) else "linear"
+        notes = [note for fitted in fits for note in fitted.notes]
+        return Fitted(BLEND_SIGN.join(fitted.scorer for fitted in fits), items, users, relevance, notes)

@@ -1,0 +1,102 @@
+"""Helpers that tests share."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from deltalake import DeltaTable
+
+from yeanay.config_file import load_config
+from yeanay_udfs.randomness import hash_ids
+
+ROOT = Path(__file__).parent.parent
+ABSENT = 9
+SHOP = {
+    "name": "shop",
+    "input": {"path": "log.csv", "columns": {"user": "user", "item": "item", "event": "event", "time": "time"}},
+    "labels": [
+        {"event": "purchase", "label": "positive"},
+        {"event": "refund", "label": "negative"},
+        {"event": "view", "label": "unknown"},
+    ],
+    "models": {"bpr": {"rank": 8, "epochs": 3}},
+    "recommend": {"caution": 0},
+}
+
+
+def shop_config(*overrides):
+    return load_config(SHOP, overrides)
+
+
+def read_table(warehouse, name):
+    """Through delta-rs, so that every test also shows that other readers can open the table."""
+    return DeltaTable(f"{warehouse}/{name}").to_pandas()
+
+
+def frozen(arrays):
+    """Read-only, as a kernel gets them from storage."""
+    for array in arrays.values():
+        if isinstance(array, np.ndarray):
+            array.flags.writeable = False
+    return arrays
+
+
+def random_labels(random, users, items, density=0.4):
+    """A dense matrix of 1, 0 and -1, and ABSENT where there is no pair."""
+    labels = random.choice([1, 1, 0, -1], (users, items))
+    return np.where(random.random((users, items)) < density, labels, ABSENT)
+
+
+def as_pairs(labels, ratings=None):
+    """The block that holds a dense matrix of labels."""
+    users, items = np.nonzero(labels != ABSENT)
+    ids = pa.array([f"u{user:04}" for user in range(len(labels))], pa.large_string())
+    return frozen(
+        {
+            "indptr": np.searchsorted(users, np.arange(len(labels) + 1)),
+            "items": items.astype(np.int32),
+            "label": labels[users, items].astype(np.int8),
+            "confidence": np.ones(len(users), np.float32),
+            "weak": np.zeros(len(users), bool),
+            "rating": np.empty(0, np.float32) if ratings is None else ratings[users, items].astype(np.float32),
+            "time": np.empty(0, np.int64),
+            "user_ids": ids,
+            "user_hash": hash_ids(ids),
+        }
+    )
+
+
+def as_catalogue(popularity):
+    popularity = np.asarray(popularity, np.float32)
+    return frozen(
+        {
+            "popularity": popularity,
+            "popular_order": np.argsort(-popularity, kind="stable").astype(np.int32),
+            "novelty": np.arange(len(popularity), dtype=np.float64),
+            "in_tail": (np.arange(len(popularity)) % 2).astype(np.int8),
+        }
+    )
+
+
+def as_factors(scores):
+    """User and item state whose product is exactly these scores."""
+    scores = np.asarray(scores, np.float32)
+    return frozen({"vectors": np.eye(len(scores), dtype=np.float32)}), frozen({"vectors": scores.T.copy()})
+
+
+def dense(feedback, column="label", absent=ABSENT):
+    """A Feedback's pairs as one matrix, with the users in block order."""
+    parts = []
+    for pairs in feedback.pairs.each():
+        matrix = np.full((len(pairs["indptr"]) - 1, feedback.item_count), absent, np.float64)
+        matrix[np.repeat(np.arange(len(matrix)), np.diff(pairs["indptr"])), pairs["items"]] = pairs[column]
+        parts.append(matrix)
+    return np.concatenate(parts)
+
+
+def user_state(fitted, name="vectors"):
+    return np.concatenate([arrays[name] for arrays in fitted.users.each(name)])
+
+
+def sorted_lists(frame):
+    return frame.drop(columns="run_id", errors="ignore").sort_values(["user_id", "rank"], ignore_index=True)
