@@ -67,7 +67,7 @@ class Bench:
             raise SystemExit(f"MLlib would use {blas}: install OpenBLAS, so that it runs at its best.")
         weights, _ = self.model("als").weights(feedback)
         ratings = feedback.executors.to_frame(
-            mllib.signed_confidences, "user int, item int, rating float", feedback.pairs, weights,
+            mllib.signed_confidences, "user int, item int, rating float", feedback.pairs, weights, feedback.catalogue,
             stride=feedback.partitions, scale=1.0, negative_weight=2.0,
         ).cache()  # fmt: skip
         ratings.count()

@@ -30,7 +30,7 @@ def shop_config(*overrides):
 
 def read_table(warehouse, name):
     """Through delta-rs, so that every test also shows that other readers can open the table."""
-    return DeltaTable(f"{warehouse}/{name}").to_pandas()
+    return DeltaTable(f"{warehouse}/{name}").to_pyarrow_table().to_pandas()
 
 
 def frozen(arrays):

@@ -57,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
 class _ShowVersion(argparse.Action):
     """Looks the version up only when asked: a wheel on --py-files may have none to find."""
 
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         print(f"yeanay {version('yeanay')}")
         parser.exit()
 

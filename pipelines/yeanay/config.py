@@ -165,7 +165,7 @@ class Config(Section):
     confidence: Confidence = Confidence()
     split: Split = Field(default=Split(), validate_default=True)
     partitions: Partitions | None = None
-    models: dict[str, SerializeAsAny[Model]] = Field(default={"bpr": {}}, validate_default=True)  # type: ignore[dict-item]
+    models: dict[str, SerializeAsAny[Model]] = Field(default={"bpr": {}}, validate_default=True)
     evaluate: Evaluate = Evaluate()
     recommend: Recommend = Recommend()
     tracking: Tracking = Tracking()

@@ -58,7 +58,7 @@ class Measurement:
 
     def dislikes(self, k: int) -> int:
         """Held-out negatives in all the lists together."""
-        return round(k * self._groups("fdr", k)[0][:GROUPS].sum())
+        return round(k * float(self._groups("fdr", k)[0][:GROUPS].sum()))
 
     def by_activity(self, metric: str, k: int) -> list[tuple[int, int, float]]:
         """(fewest training pairs, users, mean) of each band that has users."""

@@ -104,6 +104,7 @@ class Feedback:
         return self.executors.share(
             {
                 "item_ids": self.item_ids,
+                "positives": positives,
                 "popularity": popularity,
                 "popular_order": np.argsort(-popularity, kind="stable").astype(np.int32),
                 "novelty": -np.log2(np.maximum(positives, 1) / max(self.user_count, 1)),

@@ -16,13 +16,7 @@ INGESTED_AT = "_ingested_at"
 def read_log(warehouse: Warehouse, config: Config) -> tuple[DataFrame, int | None]:
     """The input's rows as `interpret` gives them, and its version."""
     frames, version = open_input(warehouse.spark, config.input)
-    for rows in frames:
-        try:
-            require_columns(rows, config)
-        except YeanayError as error:
-            if len(frames) == 1:
-                raise
-            raise YeanayError(f"In {rows.inputFiles()[0]}, {error}") from None
+    require_columns(frames, config)
     return interpret(union(frames), config), version
 
 

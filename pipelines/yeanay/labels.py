@@ -51,10 +51,15 @@ class Field:
         return self.value.isNull() | (F.trim(self.value) == "") if self.data_type == "string" else self.value.isNull()
 
 
-def require_columns(rows: DataFrame, config: Config) -> None:
-    rows = derive(rows, config.input.derive)
-    for role, wanted in config.input.columns.model_dump(exclude_none=True).items():
-        find_column(rows, f"input.columns.{role}", wanted)
+def require_columns(frames: list[DataFrame], config: Config) -> None:
+    """Each layout of file must have them: in a union, a missing column would pass for empty values."""
+    for rows in frames if len(frames) > 1 else []:
+        try:
+            derived = derive(rows, config.input.derive)
+            for role, wanted in config.input.columns.model_dump(exclude_none=True).items():
+                find_column(derived, f"input.columns.{role}", wanted)
+        except YeanayError as error:
+            raise YeanayError(f"In {rows.inputFiles()[0]}, {error}") from None
 
 
 def _id(field: Field, role: str) -> Column:

@@ -29,7 +29,7 @@ def fingerprint(config: Config) -> str:
     decisive = {"input": {"derive", "where", "columns", "time_format", "timezone"}} | dict.fromkeys(
         ("labels", "confidence", "split", "models", "seed"), True
     )
-    return hashlib.sha256(config.model_dump_json(include=decisive).encode()).hexdigest()[:16]  # type: ignore[arg-type]
+    return hashlib.sha256(config.model_dump_json(include=decisive).encode()).hexdigest()[:16]
 
 
 @dataclass

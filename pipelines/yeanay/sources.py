@@ -15,7 +15,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
-from yeanay.config import Source
+from yeanay.config import Setting, Source
 from yeanay.errors import YeanayError, first_line, suggest
 from yeanay.warehouse import last_version
 from yeanay_udfs import storage
@@ -116,7 +116,12 @@ def _read_delimited(spark: SparkSession, source: Source, files: dict[str, int], 
     frames = []
     for (layout, separator, has_header, is_multiline), paths in layouts.items():
         schema = StructType([StructField(name, StringType()) for name in (*layout, MALFORMED)])
-        defaults = {"sep": separator, "header": has_header, "multiline": is_multiline, "escape": '"'}
+        defaults: dict[str, Setting] = {
+            "sep": separator,
+            "header": has_header,
+            "multiline": is_multiline,
+            "escape": '"',
+        }
         defaults |= {"ignoreleadingwhitespace": separator != "\t", "ignoretrailingwhitespace": separator != "\t"}
         reader = spark.read.schema(schema).options(**(defaults | options), columnNameOfCorruptRecord=MALFORMED)
         frames.append(reader.csv(paths))

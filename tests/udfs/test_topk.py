@@ -17,7 +17,7 @@ def test_lists_equal_a_stable_sort_after_exclusion(seed, item_count, k, excluded
     scores, popularity = random.integers(-3, 4, labels.shape), random.integers(0, 4, item_count)
     found = lists(labels, scores, popularity, Plan("factors", k, tuple(excluded)))
     for user, own in enumerate(labels):
-        is_served = (own == 1).any()
+        is_served = (own == 1).any() and scores[user].any()
         order = np.argsort(-(scores[user] if is_served else popularity), kind="stable")
         expected = [item for item in order if own[item] not in {-1, *excluded}][:k]
         assert found["items"][user].tolist() == expected + [-1] * (k - len(expected))

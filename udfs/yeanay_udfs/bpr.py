@@ -153,7 +153,7 @@ def _epoch(
                 rejection = rejected_weights[first_rejected + rejected_at]
                 weight = np.sqrt(weight * rejection) if liked_at >= 0 else rejection
             margin = dot_rows(users, user, items, better) + bias[better] - worse_score
-            loss += _step(users, user_steps, items, bias, steps, user, better, worse, margin, weight, settings)
+            loss += float(_step(users, user_steps, items, bias, steps, user, better, worse, margin, weight, settings))
         sample_count += drawn
     return loss, sample_count
 

@@ -156,7 +156,7 @@ def measure_block(
 ) -> Arrays:  # fmt: skip
     """Rank once, and hold the lists against each holdout. The first axis of every result is the holdout."""
     cautions, item_count, parts = len(plan.cautions), len(catalogue["popularity"]), len(holdouts)
-    totals = {
+    totals: Arrays = {
         "sums": np.zeros((parts, cautions, GROUPS + len(BANDS), len(ks), len(AT_K))),
         "areas": np.zeros((parts, GROUPS, 2)),
         "users": np.zeros((parts, GROUPS + len(BANDS), 4), np.int64),

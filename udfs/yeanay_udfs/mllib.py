@@ -11,7 +11,7 @@ from yeanay_udfs.feedback import pair_users
 
 
 def signed_confidences(
-    block: int, pairs: Arrays, weights: Arrays, *, stride: int, scale: float, negative_weight: float
+    block: int, pairs: Arrays, weights: Arrays, catalogue: Arrays, *, stride: int, scale: float, negative_weight: float
 ) -> Iterator[pa.Table]:
     """MLlib reads a rating r as confidence 1 + alpha |r| in a target of 1 if r > 0, else 0."""
     label = pairs["label"]
@@ -20,8 +20,11 @@ def signed_confidences(
         * np.float32(scale)
         * ((label == POSITIVE) - np.float32(negative_weight) * (label == NEGATIVE))
     )
-    kept = np.flatnonzero(rating)
-    users = pair_users(pairs)[kept] * np.int32(stride) + np.int32(block)
+    users = pair_users(pairs)
+    # MLlib regularises by the count of positives, so a row with none can be singular. Its vector is zero anyway.
+    has_positive = np.bincount(users[rating > 0], minlength=len(pairs["indptr"])) > 0
+    kept = np.flatnonzero((rating != 0) & has_positive[users] & (catalogue["positives"][pairs["items"]] > 0))
+    users = users[kept] * np.int32(stride) + np.int32(block)
     yield pa.table({"user": users, "item": pairs["items"][kept], "rating": rating[kept].astype(np.float32)})
 
 

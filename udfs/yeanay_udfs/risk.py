@@ -38,7 +38,7 @@ def _epoch(
             u, i = np.uint64(user), np.uint64(item)
             score = user_bias[u] + bias[i] + dot_rows(users, user, items, item)
             error = np.float32(label[first + pair] == NEGATIVE) - sigmoid(np.float32(settings.prior) + score)
-            loss += error * error
+            loss += float(error * error)
             if settings.rating_weight and not np.isnan(rating[first + pair]):
                 wanted = settings.logit_per_star * (rating[first + pair] - settings.mean_rating)
                 error += np.float32(settings.rating_weight * (wanted - score))

@@ -96,7 +96,7 @@ def _solve(indptr: Array, columns: Array, extra: Array, target: Array, fixed: Ar
             _mix(work, _RESIDUAL, one, _PRODUCT, -length)
             previous, error = error, dot_rows(work, _RESIDUAL, work, _RESIDUAL)
             _mix(work, _DIRECTION, error / previous, _RESIDUAL, one)
-        loss -= dot_rows(work, _SOLUTION, work, _TARGET) + dot_rows(work, _SOLUTION, work, _RESIDUAL)
+        loss -= float(dot_rows(work, _SOLUTION, work, _TARGET) + dot_rows(work, _SOLUTION, work, _RESIDUAL))
         for column in range(rows.shape[1]):
             rows[row, column] = work[_SOLUTION, column]
     return loss

@@ -40,7 +40,7 @@ class Als(WeightedModel):
             raise YeanayError("MLlib's ALS takes at most 2 billion users: use bpr or signed_als.")
         weights, scale = self.weights(feedback)
         ratings = executors.to_frame(
-            mllib.signed_confidences, "user int, item int, rating float", pairs, weights, stride=stride,
+            mllib.signed_confidences, "user int, item int, rating float", pairs, weights, feedback.catalogue, stride=stride,
             scale=scale, negative_weight=self.negative_weight,
         )  # fmt: skip
         if self.epochs > _CHECKPOINT_INTERVAL:

@@ -40,7 +40,7 @@ class Blend(Model):
             return lambda _, figures: progress(total, {f"{name}_{key}": value for key, value in figures.items()})
 
         fits = [member.fit(feedback, seed, report_for(name)) for name, member in self.members.items()]
-        items = {}
+        items: dict[str, Any] = {}
         for number, (name, fitted) in enumerate(zip(self.members, fits, strict=True)):
             items |= blend_member(number, fitted.items | {"blend_weight": self.weights.get(name, 1.0)})
         has_users = any(fitted.users for fitted in fits)
