@@ -15,7 +15,7 @@ from yeanay.config_file import load_config
 from yeanay.dataset import Dataset
 from yeanay.executors import Executors
 from yeanay.session import log_semantics, start_session
-from yeanay.sources import open_input, union
+from yeanay.sources import read_new
 from yeanay.times import to_microseconds
 
 CONF = Path(__file__).parent.parent / "conf"
@@ -51,7 +51,7 @@ def real_config(log: str, *overrides: str) -> Config:
 def packed(config: Config) -> Iterator[Dataset]:
     spark = start_session(config.spark)
     with tempfile.TemporaryDirectory() as scratch, Executors(spark, scratch) as executors, log_semantics(spark, "UTC"):
-        yield Dataset.from_events(executors, union(open_input(spark, config.input)[0]), config, to_microseconds(None))
+        yield Dataset.from_events(executors, read_new(executors, config.input).union(), config, to_microseconds(None))
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -9,8 +9,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
-from common import SEEDS, mean_rows, packed, print_table, real_config
 
+from common import SEEDS, mean_rows, packed, print_table, real_config
 from yeanay.config import Config
 from yeanay.dataset import Dataset
 from yeanay.evaluation import measure

@@ -7,9 +7,8 @@ import contextlib
 import io
 import tempfile
 
-from common import print_table, real_config
-
 import yeanay
+from common import print_table, real_config
 
 MODELS = "models={als: {}, bpr: {}, plain_bpr: {type: bpr, negatives: false}}"
 RANDOM_SPLIT = "split={by: random, validation: 0.1, test: 0.2}"

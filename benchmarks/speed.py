@@ -13,16 +13,15 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse
-from common import packed, print_table, timed
 from pyspark.ml.recommendation import ALS
 from threadpoolctl import threadpool_limits
 
+from common import packed, print_table, timed
 from yeanay import ranking
 from yeanay.config_file import load_config
 from yeanay.dataset import Dataset
 from yeanay.models import parse_models
 from yeanay.synthetic import shop_log
-from yeanay_udfs import mllib
 from yeanay_udfs.feedback import select_pairs
 
 RANK, CORES = 64, os.cpu_count()
@@ -65,11 +64,7 @@ class Bench:
         )
         if blas != "JNIBLAS":
             raise SystemExit(f"MLlib would use {blas}: install OpenBLAS, so that it runs at its best.")
-        weights, _ = self.model("als").weights(feedback)
-        ratings = feedback.executors.to_frame(
-            mllib.signed_confidences, "user int, item int, rating float", feedback.pairs, weights, feedback.catalogue,
-            stride=feedback.partitions, scale=1.0, negative_weight=2.0,
-        ).cache()  # fmt: skip
+        ratings = self.model("als").ratings(feedback)[0].cache()
         ratings.count()
         return ratings
 

@@ -72,6 +72,7 @@ def as_catalogue(popularity):
         {
             "popularity": popularity,
             "popular_order": np.argsort(-popularity, kind="stable").astype(np.int32),
+            "blocked": np.zeros(len(popularity), bool),
             "novelty": np.arange(len(popularity), dtype=np.float64),
             "in_tail": (np.arange(len(popularity)) % 2).astype(np.int8),
         }

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from yeanay.errors import YeanayError
 
 if TYPE_CHECKING:
+    from yeanay.api import Evaluation, Log, Recommender
     from yeanay.config_file import load_config
     from yeanay.nightly import run
 
-__all__ = ["YeanayError", "load_config", "run"]
-_HOMES = {"load_config": "config_file", "run": "nightly"}
+__all__ = ["Evaluation", "Log", "Recommender", "YeanayError", "load_config", "run"]
+_HOMES = {"load_config": "config_file", "run": "nightly", "Evaluation": "api", "Log": "api", "Recommender": "api"}
 
 
 def __getattr__(name: str) -> Any:

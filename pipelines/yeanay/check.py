@@ -8,10 +8,10 @@ from yeanay import terminal
 from yeanay.config import Config
 from yeanay.errors import YeanayError, first_line
 from yeanay.executors import Executors
-from yeanay.ingest import read_log, require_usable_rows
+from yeanay.ingest import count_rows, interpret_new, require_usable_rows
 from yeanay.labels import IS_KEPT, PROBLEM, RAW
-from yeanay.report.samples import item_titles
 from yeanay.session import log_semantics, start_session
+from yeanay.sources import read_lookup, read_new
 from yeanay.tracking import Tracker
 from yeanay.warehouse import Warehouse, create_root
 from yeanay_udfs import storage
@@ -20,13 +20,15 @@ _PREVIEW_ROWS = 20_000
 
 
 def _ok(subject: str, detail: str) -> None:
-    terminal.show(f"  ok  {subject:<10}{detail}")
+    terminal.show(f"  ok  {subject:<10} {detail}")
 
 
-def _preview(warehouse: Warehouse, config: Config) -> str:
-    log, _ = read_log(warehouse, config)
-    require_usable_rows(log)
-    sample = log.drop(RAW).limit(_PREVIEW_ROWS).toArrow().to_pylist()
+def _preview(executors: Executors, config: Config) -> str:
+    log = interpret_new(read_new(executors, config.input, preview=True), config).limit(_PREVIEW_ROWS)
+    counts = count_rows(log)
+    if counts.rejected:  # A filter may well leave nothing of the first rows.
+        require_usable_rows(log, counts)
+    sample = log.drop(RAW).toArrow().to_pylist()
     kept = [row for row in sample if row[IS_KEPT]]
     matches = Counter(row["rule"] for row in kept if not row[PROBLEM])
     rows = [
@@ -65,9 +67,14 @@ def check(config: Config, spark: SparkSession | None = None) -> None:
         if config.catalog and not spark.catalog.databaseExists(config.catalog):
             raise YeanayError(f"The catalog schema {config.catalog} does not exist: create it first.")
         _ok("Delta", f"tables go to {config.catalog or warehouse.root}")
-        preview = _preview(warehouse, config)
+        preview = _preview(executors, config)
         _ok("input", config.input.table or config.input.path or "")
-        if config.items:
-            item_titles(spark, config.items, ["any"])
-            _ok("items", config.items.table or config.items.path or "")
+        lookups = {
+            "items": config.items,
+            "recommend.available": config.recommend.available,
+            "recommend.users": config.recommend.users,
+        }
+        for key, source in lookups.items():
+            if source:
+                _ok(key, f"{read_lookup(executors, source, key).count():,} rows")
     terminal.show(f"\n{preview}")

@@ -1,6 +1,7 @@
 """The `yeanay` command. It returns on success, because a Databricks wheel task reads any exit as a failure."""
 
 import argparse
+import json
 import os
 import re
 import signal
@@ -22,9 +23,13 @@ _COMMANDS = {
     "train": "fit every model on the training split",
     "evaluate": "measure the trained models and choose the winner",
     "recommend": "refit the winner on everything and publish `recommendations`",
+    "similar": "publish `similar_items`",
+    "predict": "write the published model's `predictions` for given pairs",
+    "rollback": "publish an earlier model again, under today's dislikes and erasures",
+    "forget": "erase users from every table, stored model and report",
     "tune": "search the models' settings on validation, and print the YAML to paste",
 }
-_WITH_AS_OF = set(_COMMANDS) - {"check", "ingest"}
+_WITH_AS_OF = set(_COMMANDS) - {"check", "ingest", "forget"}
 
 
 def _positive(text: str) -> int:
@@ -46,9 +51,18 @@ def _parser() -> argparse.ArgumentParser:
     tune("--model", action="append", metavar="NAME", help="tune only this model (may be repeated)")
     tune("--trials", type=_positive, metavar="N", help="trials for each model (default: 20, unless --time is given)")
     tune("--time", metavar="DURATION", help="start no trial after this long, such as 30m")
+    parsers["predict"].add_argument("--pairs", metavar="PATH", help="short for --set predict.pairs.path=PATH")
+    parsers["rollback"].add_argument("--to", metavar="RUN_ID", help="which run (default: the one before this one)")
+    parsers["forget"].add_argument("users", nargs="+", metavar="USER", help="ids as the tables have them")
+    for name in ("run", "ingest"):
+        parsers[name].add_argument(
+            "--reload", action="store_true", help="replace all that the input's files gave before"
+        )
+    for name in ("run", "ingest", "recommend"):
+        parsers[name].add_argument("--force", action="store_true", help="accept what the gate would refuse")
     for name, command in (parsers | {"demo": demo}).items():
         command.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override a setting")
-        command.set_defaults(as_of=None)
+        command.set_defaults(as_of=None, reload=False, force=False, pairs=None)
         if name in _WITH_AS_OF:
             command.add_argument("--as-of", metavar="TIME", help="hold back later events (ISO time; default: now)")
     return parser
@@ -71,7 +85,9 @@ def _dispatch(arguments: argparse.Namespace) -> None:
 
         arguments.command, arguments.config = "run", write_demo(arguments.dir)
         print(f"Wrote a synthetic shop log and {arguments.config}; running it.", flush=True)
-    config = load_config(arguments.config, arguments.set)
+    config = load_config(
+        arguments.config, arguments.set + [f"predict.pairs.path={json.dumps(arguments.pairs)}"] * bool(arguments.pairs)
+    )
     if arguments.command == "check":
         from yeanay.check import check
 
@@ -80,10 +96,19 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         from yeanay.tune import tune
 
         tune(config, as_of=arguments.as_of, models=arguments.model, trials=arguments.trials, budget=arguments.time)
+    elif arguments.command == "rollback":
+        from yeanay.rollback import rollback
+
+        rollback(config, to=arguments.to, as_of=arguments.as_of)
+    elif arguments.command == "forget":
+        from yeanay.forget import forget
+
+        forget(config, arguments.users)
     else:
         from yeanay.nightly import run
 
-        run(config, as_of=arguments.as_of, stage=None if arguments.command == "run" else arguments.command)
+        stage = None if arguments.command == "run" else arguments.command
+        run(config, as_of=arguments.as_of, stage=stage, reload=arguments.reload, force=arguments.force)
 
 
 def _terminated(number: int, frame: FrameType | None) -> None:

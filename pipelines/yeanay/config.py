@@ -1,8 +1,10 @@
 """The config's sections. docs/config.md describes every key."""
 
+import hashlib
 import re
+from abc import abstractmethod
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
@@ -19,9 +21,11 @@ from yeanay.errors import suggest
 from yeanay.models import Model, parse_models
 from yeanay.models.risk import Risk
 from yeanay.settings import Duration, ListLength, Partitions, Section, format_duration, parse_duration
+from yeanay.similarity import Measure
 
 Label = Literal["positive", "negative", "unknown"]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Share = Annotated[float, Field(ge=0, le=1)]
 Setting = str | bool | int | float
 as_list = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
@@ -33,6 +37,7 @@ class Columns(Section):
     rating: str | None = None
     time: str | None = None
     session: str | None = None
+    event_id: str | None = None
 
 
 class Source(Section):
@@ -48,14 +53,47 @@ class Source(Section):
             raise ValueError("needs either 'path' or 'table'")
         return self
 
+    def option(self, name: str) -> Setting | None:
+        return next((value for key, value in self.options.items() if key.lower() == name), None)
 
-class ItemColumns(Section):
-    item: str
-    title: str
+    @abstractmethod
+    def named_columns(self) -> list[str]:
+        """Words that the header is known by."""
 
 
-class Items(Source):
-    columns: ItemColumns
+class Lookup(Source):
+    """A side table. Its subclasses say which roles its columns have, and what they are called by default."""
+
+    columns: dict[str, str]
+    optional_roles: ClassVar[tuple[str, ...]] = ()
+
+    @field_validator("columns")
+    @classmethod
+    def _known_roles(cls, columns: dict[str, str]) -> dict[str, str]:
+        defaults: dict[str, str] = cls.model_fields["columns"].default
+        for role in columns.keys() - {*defaults, *cls.optional_roles}:
+            raise ValueError(f"unknown key '{role}'; {suggest(role, [*defaults, *cls.optional_roles])}")
+        return defaults | columns
+
+    def named_columns(self) -> list[str]:
+        return list(self.columns.values())
+
+
+class Items(Lookup):
+    columns: dict[str, str] = {"item": "item_id", "title": "title"}
+
+
+class Available(Lookup):
+    columns: dict[str, str] = {"item": "item_id"}
+
+
+class Users(Lookup):
+    columns: dict[str, str] = {"user": "user_id"}
+
+
+class Pairs(Lookup):
+    columns: dict[str, str] = {"user": "user_id", "item": "item_id"}
+    optional_roles: ClassVar = ("time",)
 
 
 class Input(Source):
@@ -64,6 +102,11 @@ class Input(Source):
     columns: Columns
     time_format: str | None = None
     timezone: str = "UTC"
+    float_ids: Literal["strip", "keep"] | None = None
+
+    def named_columns(self) -> list[str]:
+        named = [name for name in self.columns.model_dump(exclude_none=True).values() if name not in self.derive]
+        return named + re.findall(r"(?<=`)[^`]+(?=`)|\b[^\W\d]\w*\b(?!\s*\()", " ".join(self.derive.values()))
 
     @field_validator("timezone")
     @classmethod
@@ -146,11 +189,42 @@ class Recommend(Section):
     candidates: ListLength = 100
     risk: Risk = Risk()
     exclude: Annotated[list[Label], as_list] = ["positive", "negative", "unknown"]
+    because: int = Field(default=0, ge=0, le=20)
+    available: Available | None = None
+    block: Annotated[list[str], as_list] = []
+    max_item_age: Duration | None = None
+    users: Users | None = None
+
+
+class Similar(Measure):
+    k: ListLength = 20
+    model: str | None = None
+
+
+class Predict(Section):
+    model: str = "best"
+    pairs: Pairs | None = None
+
+
+class Gate(Section):
+    max_rejected: Share = 0.1
+    max_silence: Duration | None = timedelta(days=2)
+    max_age: Duration | None = None
+    min_volume: Share = 0.1
+    min_pairs: Share = 0.5
+    min_label_share: Share = 0.2
+    min_lift: Share = 0.8
+
+
+class Serve(Section):
+    enabled: bool = True
+    max_gb: float = Field(default=1.0, gt=0)
 
 
 class Tracking(Section):
     uri: str | None = None
     experiment: str | None = None
+    registered_model: str | None = None
 
 
 class Config(Section):
@@ -163,20 +237,35 @@ class Config(Section):
     items: Items | None = None
     labels: list[Rule] = Field(min_length=1, max_length=100)
     confidence: Confidence = Confidence()
+    window: Duration | None = None
     split: Split = Field(default=Split(), validate_default=True)
     partitions: Partitions | None = None
-    models: dict[str, SerializeAsAny[Model]] = Field(default={"bpr": {}}, validate_default=True)
     evaluate: Evaluate = Evaluate()
     recommend: Recommend = Recommend()
+    similar: Similar | None = None
+    predict: Predict | None = None
+    gate: Gate = Gate()
+    serve: Serve = Serve()
+    retention: Duration = timedelta(days=60)
     tracking: Tracking = Tracking()
+    # After the sections that decide which baselines join it.
+    models: dict[str, SerializeAsAny[Model]] = Field(default={"bpr": {}}, validate_default=True)
     spark: dict[str, Setting] = {}
     seed: int = Field(default=0, ge=0, lt=2**31)
 
     @field_validator("models", mode="before")
     @classmethod
     def _parse_models(cls, models: Any, info: ValidationInfo) -> dict[str, Model]:
-        by_time = "split" in info.data and info.data["split"].by == "time"
-        return parse_models(["popularity"]) | parse_models(models, by_time)
+        data = info.data
+        given = parse_models(models, by_time="split" in data and data["split"].by == "time")
+        has_ratings = "input" in data and data["input"].columns.rating
+        tasks = {model.prediction for model in given.values()}
+        baselines = {
+            "popularity": True,
+            "buy_again": "recommend" in data and "positive" not in data["recommend"].exclude,
+            "baseline": data.get("predict") or "purpose" in tasks or ("able" in tasks and has_ratings),
+        }
+        return parse_models([name for name, is_needed in baselines.items() if is_needed]) | given
 
     @field_validator("split")
     @classmethod
@@ -195,18 +284,52 @@ class Config(Section):
             raise ValueError("labels needs at least one rule with 'label: positive'")
         if not columns.time and self.split.by != "random":
             raise ValueError(f"'split.by: {self.split.by}' needs input.columns.time; without times use 'by: random'")
-        if not columns.time and self.confidence.half_life:
-            raise ValueError("confidence.half_life needs input.columns.time")
+        needing_times = {"confidence.half_life": self.confidence.half_life, "window": self.window}
+        for key, value in (needing_times | {"recommend.max_item_age": self.recommend.max_item_age}).items():
+            if value and not columns.time:
+                raise ValueError(f"{key} needs input.columns.time")
+        if self.recommend.users and not self.destination:
+            raise ValueError("recommend.users would replace everyone's lists with a few users', so set a destination")
         if chosen != "best" and chosen not in self.models:
             raise ValueError(f"recommend.model '{chosen}' is not in models; {suggest(chosen, [*self.models, 'best'])}")
         if chosen == "best" and not self.split.validation:
             raise ValueError("with 'split.validation: 0' there is nothing to choose on, so name a recommend.model")
         if self.catalog and not re.fullmatch(r"\w+(\.\w+)?", self.catalog):
             raise ValueError(f"catalog '{self.catalog}' is not a name such as recs or main.recs")
-        for name, model in self.models.items():
-            if problem := model.unmet_need(set(columns.model_dump(exclude_none=True))):
-                raise ValueError(f"models.{name} {problem}")
         return self
+
+    @model_validator(mode="after")
+    def _models_fit(self) -> Self:
+        for name, model in self.models.items():
+            if problem := model.unmet_need(self.roles):
+                raise ValueError(f"models.{name} {problem}")
+        if self.similar and (problem := self.similar.unmet_need(self.roles)):
+            raise ValueError(f"similar {problem}")
+        with_vectors = [name for name, model in self.models.items() if model.has_item_vectors]
+        if self.similar and self.similar.model and self.similar.model not in with_vectors:
+            raise ValueError(f"similar.model '{self.similar.model}' is not a configured model with item vectors")
+        predictors = ["best", *(name for name, model in self.models.items() if model.prediction)]
+        if self.predict and self.predict.model not in predictors:
+            raise ValueError(
+                f"predict.model '{self.predict.model}' is not a model that predicts; {suggest(self.predict.model, predictors)}"
+            )
+        if self.predicts and "rating" not in self.roles and not self.split.validation:
+            raise ValueError(
+                "without ratings, predictions are probabilities, which need split.validation to be calibrated on"
+            )
+        return self
+
+    @property
+    def roles(self) -> set[str]:
+        return set(self.input.columns.model_dump(exclude_none=True))
+
+    @property
+    def predicts(self) -> bool:
+        return "baseline" in self.models
+
+    def digest(self, sections: dict[str, Any]) -> str:
+        """Changes when any of these settings does."""
+        return hashlib.sha256(self.model_dump_json(include=sections).encode()).hexdigest()[:16]
 
     @property
     def ks(self) -> tuple[int, ...]:

@@ -32,7 +32,13 @@ class _Loader(yaml.SafeLoader):
         text = str(node.value)
         return text.lower() == "true" if text.lower() in ("true", "false") else text
 
+    def construct_integer(self, node: yaml.ScalarNode) -> int | str:
+        """An id such as 007 is neither 7 nor octal."""
+        text = str(node.value)
+        return int(text) if re.fullmatch(r"[-+]?(0|[1-9][\d_]*)", text) else text
 
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_integer)
 _Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_boolean)
 
 
@@ -72,9 +78,12 @@ def _override(values: dict[str, Any], assignment: str) -> None:
 
 
 def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
-    for key in ("warehouse", "scratch", "input.path", "items.path"):
-        parent, _, name = key.rpartition(".")
-        section = values.get(parent) if parent else values
+    sources = ("input", "items", "recommend.available", "recommend.users", "predict.pairs")
+    for key in ("warehouse", "scratch", *(f"{source}.path" for source in sources)):
+        *parents, name = key.split(".")
+        section: Any = values
+        for parent in parents:
+            section = section.get(parent) if isinstance(section, dict) else None
         path = section.get(name) if isinstance(section, dict) else None
         if isinstance(section, dict) and isinstance(path, str) and not re.match(r"\w{2,}:/", path):
             section[name] = os.path.abspath(folder / os.path.expanduser(path))

@@ -6,34 +6,34 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from yeanay.business_rules import BusinessRules
 from yeanay.config import Config
 from yeanay.errors import YeanayError
 from yeanay.executors import Executors
-from yeanay.feedback import Feedback, time_span
-from yeanay.labels import IS_KEPT, PROBLEM, RAW, interpret, rule_table
+from yeanay.feedback import Feedback, Origin, shuffle_key, time_span
+from yeanay.labels import LABELS, interpret, is_usable, rule_table
+from yeanay.session import log_semantics
 from yeanay.splits import find_cuts
 from yeanay.times import format_time
-from yeanay_udfs.events import TEST, TRAIN, VALIDATION, pack_events, split_events
+from yeanay_udfs.arrays import NEGATIVE, Array
+from yeanay_udfs.events import TEST, TRAIN, VALIDATION, count_rules_after, pack_events, split_events
 from yeanay_udfs.feedback import ALL_PARTS, resolve_pairs
 from yeanay_udfs.randomness import stream
 from yeanay_udfs.tasks import Blocks
 
 _MOST_BLOCK_EVENTS = 10_000_000
 _FEWEST_BLOCK_EVENTS = 20_000
+_MOST_USER_EVENTS = 10_000_000
+_IDS, _VALUES = ("user_id", "item_id"), ("rule", "confidence", "rating", "time", "session")
 
 
 def default_partitions(events: int, cores: int) -> int:
     """A block for each core, or as many rounds of them as keep a block within memory."""
     rounds = math.ceil(events / (_MOST_BLOCK_EVENTS * cores))
     return max(1, min(rounds * cores, events // _FEWEST_BLOCK_EVENTS))
-
-
-def shuffle_key(name: str, data_type: str) -> Column:
-    """Whole numbers travel faster than text."""
-    return F.col(name).cast("long" if data_type.endswith("int") else "string").alias(name)
 
 
 def _catalogue(blocks: Blocks) -> pa.Array:
@@ -46,33 +46,70 @@ def _catalogue(blocks: Blocks) -> pa.Array:
 class Dataset:
     def __init__(self, executors: Executors, labelled: DataFrame, config: Config, as_of: int, partitions: int) -> None:
         self.executors, self.labelled, self.config = executors, labelled, config
-        self.as_of, self.partitions = as_of, partitions
-        self.id_types = {name: kind for name, kind in labelled.dtypes if name.endswith("_id")}
-        ids = [shuffle_key(name, kind) for name, kind in self.id_types.items()]
-        rows = labelled.select(*ids, *(name for name in labelled.columns if name not in ("event", *self.id_types)))
-        self.events = executors.by_user(pack_events, rows, partitions, as_of=as_of)
+        self.as_of, self.partitions, self.rules = as_of, partitions, rule_table(config, as_of)
+        with log_semantics(executors.spark, config.input.timezone):
+            id_types = {name: kind for name, kind in labelled.dtypes if name in _IDS}
+            ids = [shuffle_key(F.col(name), kind).alias(name) for name, kind in id_types.items()]
+            rows = labelled.select(*ids, *(name for name in _VALUES if name in labelled.columns))
+            self.events = executors.by_user(pack_events, rows, partitions, as_of=as_of)
         self.held_back = int(self.events.total("held_back"))
         self.rule_counts = np.zeros(len(config.labels) + 1, np.int64)
         for arrays in self.events.each("rule_counts"):
             self.rule_counts[: len(arrays["rule_counts"])] += arrays["rule_counts"]
-        if not self.rule_counts.any():
-            late = f"all {self.held_back:,} are after the as-of time, {format_time(as_of)}"
-            raise YeanayError(f"No event can be used: {late if self.held_back else 'none passes the config'}.")
+        self._require_sound_events()
+        window = getattr(config.models["popularity"], "window", None)
+        self._origin = Origin(executors, self.events, self.rules, partitions, id_types, frozenset(config.roles), window)
+        self._business_rules = BusinessRules(executors, config.recommend)
         self._repacked = {partitions: self}
 
     @classmethod
     def from_events(
         cls, executors: Executors, events: DataFrame, config: Config, as_of: int, partitions: int | None = None
     ) -> "Dataset":
-        usable = interpret(events, config).where(F.col(IS_KEPT) & F.col(PROBLEM).isNull()).drop(RAW, IS_KEPT, PROBLEM)
+        usable, rules = interpret(events, config).where(is_usable()), rule_table(config, as_of)
+        if config.window:  # A firm dislike outlives the window, because it must always be left out of the lists.
+            firm_dislikes = np.flatnonzero((rules.label == NEGATIVE) & ~rules.weak).tolist()
+            usable = usable.where((F.col("time") >= rules.since) | F.col("rule").isin(firm_dislikes))
         partitions = partitions or config.partitions or default_partitions(events.count(), executors.cores)
         return cls(executors, usable, config, as_of, partitions)
+
+    def _require_sound_events(self) -> None:
+        if not self.rule_counts.any():
+            late = f"all {self.held_back:,} are after the as-of time, {format_time(self.as_of)}"
+            none = (
+                f"none is within the window before {format_time(self.as_of)}"
+                if self.config.window
+                else "none passes the config"
+            )
+            raise YeanayError(f"No event can be used: {late if self.held_back else none}.")
+        if (most := max(arrays["most_events"] for arrays in self.events.each("most_events"))) > _MOST_USER_EVENTS:
+            raise YeanayError(
+                f"One user has {most:,} events, past the limit of {_MOST_USER_EVENTS:,}: filter them with input.where."
+            )
+        forms = self.events.total("id_forms") * (self.config.input.float_ids != "keep")
+        for role, (whole, with_point, rounded) in zip(("user", "item"), forms, strict=True):
+            if whole and (with_point or rounded):
+                looks = (
+                    "17850.0: set input.float_ids to strip"
+                    if with_point
+                    else "1.2E+11, which a spreadsheet rounded: export them as text"
+                )
+                raise YeanayError(
+                    f"Some {role} ids are whole numbers and others look like {looks}, or set input.float_ids to keep."
+                )
 
     def with_partitions(self, partitions: int | None) -> "Dataset":
         partitions = partitions or self.partitions
         if partitions not in self._repacked:
             self._repacked[partitions] = Dataset(self.executors, self.labelled, self.config, self.as_of, partitions)
         return self._repacked[partitions]
+
+    def events_by_label(self, rule_counts: Array) -> dict[str, int]:
+        return {name: int(rule_counts[self.rules.label == label].sum()) for name, label in LABELS.items()}
+
+    def events_after(self, time: int) -> dict[str, int]:
+        counts = self.executors.map(count_rules_after, self.events, time=time, rule_count=len(self.rule_counts))
+        return self.events_by_label(counts.total("counts"))
 
     def unmatched_events(self) -> dict[str, int]:
         """The commonest event types that no rule matches."""
@@ -90,23 +127,35 @@ class Dataset:
         cuts = find_cuts(self.executors, self.events, split, total, time_span(self.events) or (0, 0))
         return self.executors.map(split_events, self.events, by=split.by, cuts=cuts, seed=stream(self.config.seed))
 
-    def _feedback(self, part: int, split: Blocks | None, item_ids: pa.Array) -> Feedback:
-        catalogue, rules = self.executors.share({"item_ids": item_ids}), rule_table(self.config, self.as_of)
-        pairs = self.executors.map(resolve_pairs, self.events, split, catalogue, part=part, rules=rules)
-        roles = frozenset(self.config.input.columns.model_dump(exclude_none=True))
-        window = getattr(self.config.models["popularity"], "window", None)
-        return Feedback(
-            self.executors, pairs, self.events, split, item_ids, self.partitions, self.id_types, roles, window
+    def _feedback(self, part: int, item_ids: pa.Array) -> Feedback:
+        split, catalogue = None if part == ALL_PARTS else self._split, self.executors.share({"item_ids": item_ids})
+        pairs = self.executors.map(
+            resolve_pairs,
+            self.events,
+            split,
+            catalogue,
+            part=part,
+            rules=self.rules,
+            keep_unseen=part in (VALIDATION, TEST),
         )
+
+        def find_blocked(feedback: Feedback) -> Array:
+            return self._business_rules.blocked(item_ids, self.events, feedback.latest if split else self.as_of)
+
+        return Feedback(**vars(self._origin), pairs=pairs, split=split, item_ids=item_ids, find_blocked=find_blocked)
 
     @cached_property
     def everything(self) -> Feedback:
-        return self._feedback(ALL_PARTS, None, _catalogue(self.events))
+        return self._feedback(ALL_PARTS, _catalogue(self.events))
+
+    def over(self, item_ids: pa.Array) -> Feedback:
+        """Everything that concerns these items, which are a stored model's catalogue."""
+        return self.everything if item_ids.equals(self.everything.item_ids) else self._feedback(ALL_PARTS, item_ids)
 
     @cached_property
     def training(self) -> Feedback:
         """Its catalogue is the items that training saw, so that not even an item's existence leaks from later."""
-        training = self._feedback(TRAIN, self._split, _catalogue(self._split))
+        training = self._feedback(TRAIN, _catalogue(self._split))
         if not training.label_counts["positive"]:
             if not self.everything.label_counts["positive"]:
                 raise YeanayError(
@@ -117,7 +166,14 @@ class Dataset:
             )
         return training
 
+    def _held_out(self, item_ids: pa.Array) -> dict[str, Feedback]:
+        sizes = (("validation", VALIDATION, self.config.split.validation), ("test", TEST, self.config.split.test))
+        return {name: self._feedback(part, item_ids) for name, part, size in sizes if size}
+
     @cached_property
     def holdouts(self) -> dict[str, Feedback]:
-        sizes = (("validation", VALIDATION, self.config.split.validation), ("test", TEST, self.config.split.test))
-        return {name: self._feedback(part, self._split, self.training.item_ids) for name, part, size in sizes if size}
+        return self._held_out(self.training.item_ids)
+
+    def parts(self) -> dict[str, Feedback]:
+        """Each part with all its items, to be looked at."""
+        return {"train": self.training} | self._held_out(self.everything.item_ids)

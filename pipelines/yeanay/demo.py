@@ -25,7 +25,7 @@ recommend:
   k: 10
   model: best
   caution: auto
-  risk: {rank: 8, epochs: 10}
+  risk: {rank: 8, epochs: 8}
 """
 
 

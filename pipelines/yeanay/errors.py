@@ -20,3 +20,10 @@ def first_line(error: BaseException) -> str:
     """What a library's error says, without its stack trace or query plan."""
     lines = str(getattr(error, "java_exception", error)).strip().splitlines() or [type(error).__name__]
     return lines[0].split(" SQLSTATE")[0].rstrip(".;: ")[:400]
+
+
+class Refused(YeanayError):
+    """The gate's verdict, which the user may overrule."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"{reason}; if that is a real change, run again with --force.")

@@ -9,11 +9,12 @@ import itertools
 import re
 import uuid
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from yeanay.errors import YeanayError
 from yeanay_udfs import storage, tasks
@@ -38,17 +39,28 @@ class Executors:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         storage.remove_folder(self.folder)
 
-    @property
+    @cached_property
     def cores(self) -> int:
-        """Connect does not tell, so there it is a guess."""
-        return 8 if self.is_connect else self.spark.sparkContext.defaultParallelism
+        if not self.is_connect:
+            return self.spark.sparkContext.defaultParallelism
+        # Connect does not tell, but a range is cut into that many parts.
+        return (
+            int(self.spark.range(100_000).select(F.spark_partition_id().alias("part")).groupBy().max().collect()[0][0])
+            + 1
+        )
+
+    def new_folder(self) -> str:
+        folder = f"{self.folder}/{next(self._serial)}"
+        storage.make_folder(folder)
+        return folder
 
     def _new_blocks(self, numbers: Iterable[int], shared: bool = False) -> Blocks:
-        blocks = Blocks(f"{self.folder}/{next(self._serial)}", tuple(numbers), shared)
-        storage.make_folder(blocks.folder)
-        return blocks
+        return Blocks(self.new_folder(), tuple(numbers), shared)
 
     def _task_count(self, blocks: Blocks | Inbox) -> int:
         # Blocks are about equal in size, and a task costs more to start than a small block does to run.
@@ -74,7 +86,7 @@ class Executors:
         output = self._new_blocks(first.numbers)
         call = Call(kernel, (first, *others), settings)
         if self.is_connect:
-            numbers = self._numbers_frame(first, len(first.numbers))
+            numbers = self._numbers_frame(first, self._task_count(first))
             numbers.mapInArrow(partial(call.store_batches, output), _BLOCK_SCHEMA).collect()
         else:
             numbered = self.spark.sparkContext.parallelize(first.numbers, self._task_count(first))
@@ -82,7 +94,7 @@ class Executors:
         return output
 
     def to_frame(
-        self, kernel: Kernel, schema: str, first: Blocks, *others: Blocks | None, **settings: Any
+        self, kernel: Kernel, schema: str | StructType, first: Blocks, *others: Blocks | None, **settings: Any
     ) -> DataFrame:
         """The rows of the Arrow tables that the kernel yields for each block. Use it while its inputs exist."""
         call = Call(kernel, (first, *others), settings)
@@ -92,6 +104,9 @@ class Executors:
         """Store `kernel(block, its rows as an Arrow table, ...)`, with the rows placed by a hash of `user_id`."""
         # The same hash as repartition's, so that each task gets one block.
         block = F.pmod(F.hash("user_id"), F.lit(partitions))
+        if inputs and len(inputs[0].numbers) < partitions:  # Whoever hashes to an empty block is unknown in any.
+            block = F.when(block.isin(*inputs[0].numbers), block).otherwise(inputs[0].numbers[0])
+            return self.by_block(kernel, rows, block, *inputs, **settings)
         return self._gather(Call(kernel, inputs, settings), rows.repartition(partitions, "user_id"), block)
 
     def by_block(self, kernel: Kernel, rows: DataFrame, block: Column, *inputs: Blocks, **settings: Any) -> Blocks:

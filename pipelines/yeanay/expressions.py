@@ -13,8 +13,8 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 
+from yeanay.columns import column, column_name
 from yeanay.errors import YeanayError, first_line
-from yeanay.sources import column, column_name
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _COMPARES = r"\s*(?:<=>|[=!<>]=?|<>)\s*"

@@ -1,74 +1,173 @@
-"""Copies the input into `events`, and the rows that cannot be used into `rejects`."""
+"""Adds what is new in the input to `events`, exactly once, and the rows that cannot be used to `rejects`."""
 
-from pyspark.sql import Column, DataFrame, Observation
+from collections import Counter
+
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from yeanay import terminal
+from yeanay.columns import BATCH, INGESTED_AT, MALFORMED, ORIGIN, SOURCE, column, own_columns
 from yeanay.config import Config
-from yeanay.errors import YeanayError
-from yeanay.labels import IS_KEPT, PROBLEM, RAW, SAMPLE_ROWS, interpret, require_columns
+from yeanay.duplicates import IS_DUPLICATE, mark_duplicates
+from yeanay.erasure import Erased
+from yeanay.errors import Refused, YeanayError
+from yeanay.executors import Executors
+from yeanay.labels import IS_KEPT, PROBLEM, RAW, interpret, is_usable, require_columns
+from yeanay.ledger import Ledger
 from yeanay.run_record import IngestCounts
-from yeanay.sources import MALFORMED, SOURCE, column, open_input, union
-from yeanay.warehouse import Warehouse
+from yeanay.sources import NewRows, Reload, read_new
+from yeanay.warehouse import Warehouse, require_known_format
 
-INGESTED_AT = "_ingested_at"
-
-
-def read_log(warehouse: Warehouse, config: Config) -> tuple[DataFrame, int | None]:
-    """The input's rows as `interpret` gives them, and its version."""
-    frames, version = open_input(warehouse.spark, config.input)
-    require_columns(frames, config)
-    return interpret(union(frames), config), version
+_TABLES = ("events", "rejects")
+_FEW_REJECTS = 100
 
 
-def _is_accepted() -> Column:
-    return F.col(IS_KEPT) & F.col(PROBLEM).isNull()
+def read_ledger(warehouse: Warehouse) -> Ledger:
+    """The ledger, with the tables made to agree with it after a run that was cut short."""
+    stored = warehouse.read_state("ingest")
+    if stored is None or not warehouse.exists("events"):
+        return Ledger()
+    require_known_format(stored, "The ingest ledger")
+    return _settle(warehouse, Ledger.model_validate(stored))
 
 
-def _is_rejected() -> Column:
-    return F.col(IS_KEPT) & F.col(PROBLEM).isNotNull()
+def _settle(warehouse: Warehouse, ledger: Ledger) -> Ledger:
+    conditions = [f"{BATCH} > {ledger.batch}"] if ledger.is_writing else []
+    conditions += [f"{ORIGIN} IN ({', '.join(map(repr, ledger.superseded))})"] if ledger.superseded else []
+    if not conditions:
+        return ledger
+    for table in filter(warehouse.exists, _TABLES):
+        warehouse.delete(table, " OR ".join(conditions))
+    settled = ledger.model_copy(update={"is_writing": False, "superseded": []})
+    warehouse.write_state("ingest", settled.model_dump())
+    return settled
 
 
-def _own_columns(log: DataFrame) -> list[str]:
-    return [name for name in log.select(f"{RAW}.*").columns if name not in (SOURCE, MALFORMED)]
+def interpret_new(new: NewRows, config: Config) -> DataFrame:
+    require_columns(new.frames, config)
+    return interpret(new.union(), config)
+
+
+def _record(log: DataFrame) -> Column:
+    raw = F.col(RAW)
+    as_json = F.to_json(F.struct(*(raw[name].alias(name) for name in own_columns(log.select(f"{RAW}.*")))))
+    return F.coalesce(raw[MALFORMED], as_json)
 
 
 def rejects(log: DataFrame) -> DataFrame:
     raw = F.col(RAW)
-    record = F.coalesce(raw[MALFORMED], F.to_json(F.struct(*(raw[name].alias(name) for name in _own_columns(log)))))
-    return log.where(_is_rejected()).select(
-        raw[SOURCE].alias("file"), F.col(PROBLEM).alias("reason"), record.alias("record")
+    return log.where(F.col(IS_KEPT) & F.col(PROBLEM).isNotNull()).select(
+        raw[SOURCE].alias("file"),
+        F.col(PROBLEM).alias("reason"),
+        _record(log).alias("record"),
+        F.when(raw[MALFORMED].isNull(), F.col("user_id").cast("string")).alias("user_id"),
+        raw[ORIGIN].alias(ORIGIN),
     )
 
 
-def require_usable_rows(log: DataFrame) -> None:
-    """Stop before `events` is touched when nothing would be left in it."""
-    if log.where(_is_accepted()).select(RAW).take(1):
+def count_rows(log: DataFrame, version: int | None = None) -> IngestCounts:
+    is_duplicate = F.col(IS_DUPLICATE) if IS_DUPLICATE in log.columns else F.lit(False)
+    outcomes, reasons = Counter[str](), Counter[str]()
+    for is_kept, problem, duplicate, count in (
+        log.groupBy(IS_KEPT, PROBLEM, is_duplicate.alias("duplicate")).count().collect()
+    ):
+        outcome = "filtered" if not is_kept else "rejected" if problem else "duplicates" if duplicate else "accepted"
+        outcomes[outcome] += count
+        reasons.update({problem: count} if outcome == "rejected" else {})
+    return IngestCounts(read=outcomes.total(), **outcomes, reasons=dict(reasons.most_common()), input_version=version)
+
+
+def require_usable_rows(log: DataFrame, counts: IngestCounts) -> None:
+    if counts.accepted or counts.duplicates:
         return
-    if examples := rejects(log).take(SAMPLE_ROWS):
-        reasons = [row["reason"] for row in examples]
-        example = examples[reasons.index(max(reasons, key=reasons.count))]
-        raise YeanayError(
-            f"No row of the input can be used: {example['reason']}, as in {example['record'][:200].strip()}"
+    if not counts.rejected:
+        raise YeanayError("input.where leaves no rows." if counts.read else "The input has no rows.")
+    reason = next(iter(counts.reasons))
+    example = rejects(log).where(F.col("reason") == reason).take(1)[0]["record"]
+    raise YeanayError(f"No row of the input can be used: {reason}, as in {' '.join(example.split())[:200]}")
+
+
+def _matching_types(rows: DataFrame, stored: DataFrame) -> DataFrame:
+    """Tonight's Parquet may follow last night's CSV, and text can hold either."""
+    kinds = {name.lower(): kind for name, kind in stored.dtypes}
+    casts = {}
+    for name, kind in rows.dtypes:
+        before = kinds.get(name.lower(), kind)
+        if before == "string" or (before == "bigint" and kind.endswith("int")):
+            casts[name] = column(name).cast(before)
+        elif before != kind and not (before.startswith("struct") and kind.startswith("struct")):
+            raise YeanayError(
+                f"The column {name} is now {kind}, but earlier events have it as {before}: export it as before."
+            )
+    return rows.withColumns(casts)
+
+
+def _reload_for_new_settings(ledger: Ledger, config: Config) -> Reload:
+    """Rows that the old settings filtered or rejected were not stored, so the input is read again."""
+    reading = config.digest({"input": set(type(config.input).model_fields) - {"path", "table"}})
+    labelling = config.digest({"labels": True})
+    has_changed = ledger.reading != reading or (ledger.has_rejects and ledger.labelling != labelling)
+    ledger.reading, ledger.labelling = reading, labelling
+    return "unchanged" if ledger.batch and has_changed else None
+
+
+def _prepare(warehouse: Warehouse, config: Config, new: NewRows, ledger: Ledger) -> DataFrame:
+    log, erased = interpret_new(new, config), Erased.read(warehouse)
+    if erased.digests:
+        is_erased = erased.in_row(F.when(F.col(RAW)[MALFORMED].isNull(), F.col("user_id")), _record(log))
+        log = log.withColumn(IS_KEPT, F.col(IS_KEPT) & ~is_erased)
+    stored = None
+    if ledger.batch and (new.may_repeat or config.input.columns.event_id):
+        stored = interpret(warehouse.read("events").where(~F.col(ORIGIN).isin(ledger.superseded)), config)
+    return mark_duplicates(log, stored, new.may_repeat)
+
+
+def ingest(
+    warehouse: Warehouse, executors: Executors, config: Config, reload: bool = False, force: bool = False
+) -> IngestCounts:
+    before = read_ledger(warehouse)
+    ledger = before.model_copy(deep=True)
+    for_settings = _reload_for_new_settings(ledger, config)
+    new = read_new(executors, config.input, ledger=ledger, reload="all" if reload else for_settings)
+    if not new.frames:
+        warehouse.write_state("ingest", ledger.model_dump())
+        _settle(warehouse, ledger)
+        return IngestCounts(input_version=new.version)
+    log = _prepare(warehouse, config, new, ledger)
+    counts = count_rows(log, new.version)
+    if not before.batch or (ledger.superseded and counts.rejected > 1):
+        require_usable_rows(log, counts)
+    if new.may_repeat and not reload and not config.input.table:
+        terminal.say(
+            "  Part of the input was rewritten, and its earlier rows are kept. After a correction, use --reload."
         )
-    raise YeanayError("input.where leaves no rows." if log.select(RAW).take(1) else "The input has no rows.")
 
-
-def ingest(warehouse: Warehouse, config: Config) -> IngestCounts:
-    log, version = read_log(warehouse, config)
-    require_usable_rows(log)
-    seen = Observation()
-    counted = log.observe(
-        seen,
-        F.count(F.lit(1)).alias("read"),
-        F.count_if(_is_accepted()).alias("accepted"),
-        F.count_if(_is_rejected()).alias("rejected"),
+    ledger.batch += 1
+    batch = {BATCH: F.lit(ledger.batch), INGESTED_AT: F.current_timestamp()}
+    # Where every row is accepted, none has to be interpreted a second time.
+    accepted = (
+        new.union()
+        if counts.accepted == counts.read
+        else log.where(is_usable() & ~F.col(IS_DUPLICATE)).select(f"{RAW}.*")
     )
-    accepted = counted.where(_is_accepted()).select(f"{RAW}.*")
-    kept_columns = map(column, [*_own_columns(log), SOURCE])
-    warehouse.replace("events", accepted.select(*kept_columns, F.current_timestamp().alias(INGESTED_AT)))
-    counts = seen.get
-    # A clean log is read only once.
-    warehouse.replace("rejects", rejects(log) if counts["rejected"] else rejects(log).limit(0))
-    reasons = warehouse.read("rejects").groupBy("reason").count().collect() if counts["rejected"] else []
-    filtered = counts["read"] - counts["accepted"] - counts["rejected"]
-    return IngestCounts(**counts, filtered=filtered, reasons=dict(sorted(map(tuple, reasons))), input_version=version)
+    accepted = _matching_types(accepted, warehouse.read("events")) if before.batch else accepted
+    rejected = rejects(log) if counts.rejected else rejects(log).limit(0)
+    if counts.rejected and new.may_repeat:
+        earlier = warehouse.read("rejects").where(~F.col(ORIGIN).isin(ledger.superseded))
+        rejected = rejected.join(earlier, ["reason", "record"], "left_anti")
+
+    warehouse.write_state("ingest", before.model_copy(update={"is_writing": True}).model_dump())
+    if counts.rejected or not before.batch:
+        warehouse.append("rejects", rejected.withColumns(batch), restart=not before.batch)
+    share = counts.rejected / max(counts.read - counts.filtered, 1)
+    if counts.rejected > _FEW_REJECTS and share > config.gate.max_rejected and not force:
+        raise Refused(
+            f"{share:.0%} of the new rows were rejected, most for '{next(iter(counts.reasons))}', so none was "
+            f"ingested (see {warehouse.location('rejects')})"
+        )
+    if counts.accepted:
+        warehouse.append("events", accepted.drop(MALFORMED).withColumns(batch), restart=not before.batch)
+    ledger.has_rejects |= bool(counts.rejected)
+    warehouse.write_state("ingest", ledger.model_dump())
+    _settle(warehouse, ledger)
+    return counts

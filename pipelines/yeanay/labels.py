@@ -6,19 +6,24 @@ import numpy as np
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 
+from yeanay.columns import MALFORMED, column, column_name, find_column
 from yeanay.config import Config, Rule
 from yeanay.errors import YeanayError
 from yeanay.expressions import as_numbers, checked, derive, number_columns
 from yeanay.settings import microseconds
-from yeanay.sources import MALFORMED, column, column_name, find_column
 from yeanay.times import parse_time, refuse_compact_dates
-from yeanay_udfs.arrays import NEGATIVE, POSITIVE, UNKNOWN
+from yeanay_udfs.arrays import NEGATIVE, NO_TIME, POSITIVE, UNKNOWN
 from yeanay_udfs.feedback import Rules
 
 LABELS = {"positive": POSITIVE, "negative": NEGATIVE, "unknown": UNKNOWN}
 RAW, IS_KEPT, PROBLEM = "_raw", "_is_kept", "_problem"
 SAMPLE_ROWS = 1000
 _FLOAT_MAX = 3e38
+
+
+def is_usable() -> Column:
+    """Of a row as `interpret` gives it."""
+    return F.col(IS_KEPT) & F.col(PROBLEM).isNull()
 
 
 def rule_table(config: Config, as_of: int) -> Rules:
@@ -33,6 +38,7 @@ def rule_table(config: Config, as_of: int) -> Rules:
         cap=float(config.confidence.cap or max(10, 5 * fixed.max())),
         half_life=float(microseconds(half_life)) if half_life else 0.0,
         as_of=as_of,
+        since=as_of - microseconds(config.window) if config.window else NO_TIME,
     )
 
 
@@ -51,20 +57,22 @@ class Field:
         return self.value.isNull() | (F.trim(self.value) == "") if self.data_type == "string" else self.value.isNull()
 
 
-def require_columns(frames: list[DataFrame], config: Config) -> None:
+def require_columns(frames: dict[str, DataFrame], config: Config) -> None:
     """Each layout of file must have them: in a union, a missing column would pass for empty values."""
-    for rows in frames if len(frames) > 1 else []:
+    for file, rows in frames.items() if len(frames) > 1 else []:
         try:
             derived = derive(rows, config.input.derive)
             for role, wanted in config.input.columns.model_dump(exclude_none=True).items():
                 find_column(derived, f"input.columns.{role}", wanted)
         except YeanayError as error:
-            raise YeanayError(f"In {rows.inputFiles()[0]}, {error}") from None
+            raise YeanayError(f"In {file}, {error}") from None
 
 
-def _id(field: Field, role: str) -> Column:
+def _id(field: Field, role: str, config: Config) -> Column:
     if field.data_type.startswith(("struct", "array", "map", "binary")):
         raise YeanayError(f"input.columns.{role} is of type {field.data_type}: derive text from it in input.derive.")
+    if config.input.float_ids == "strip" and not field.data_type.endswith("int"):
+        return F.regexp_replace(field.value.cast("string"), r"^(\d+)\.0+$", "$1")
     return field.value
 
 
@@ -104,8 +112,8 @@ def _matches(rows: DataFrame, rule: Rule, number: int, event: Field | None) -> C
 def interpret(rows: DataFrame, config: Config) -> DataFrame:
     """Each row as `_raw`, with `_is_kept` by `input.where`, its `_problem` if any, and what it means.
 
-    That is `user_id`, `item_id`, `rule` and, where the config has them, `event`, `confidence`, `rating`, `time` and
-    `session`. Evaluate the result under `session.log_semantics`.
+    That is `user_id`, `item_id`, `rule` and, where the config has them, `event`, `confidence`, `rating`, `time`,
+    `session` and `event_id`. Evaluate the result under `session.log_semantics`.
     """
     sample = rows.limit(SAMPLE_ROWS).collect()
     typed, fields, numbers = _typed_rows(rows, config, sample)
@@ -117,7 +125,7 @@ def interpret(rows: DataFrame, config: Config) -> DataFrame:
     for name in numbers:
         is_bad = (F.trim(F.col(RAW)[name]) != "") & _not_finite(column(name))
         problem, unreadable = problem.when(is_bad, f"{name} is not a number"), unreadable | is_bad
-    meaning = {"user_id": _id(user, "user"), "item_id": _id(item, "item")}
+    meaning = {"user_id": _id(user, "user", config), "item_id": _id(item, "item", config)}
 
     rule = F.lit(len(config.labels))
     for number in reversed(range(len(config.labels))):
@@ -145,6 +153,8 @@ def interpret(rows: DataFrame, config: Config) -> DataFrame:
         problem = problem.when(meaning["time"].isNull(), "unreadable time (see input.time_format)")
     if "event" in fields:
         meaning["event"] = fields["event"].value.cast("string")
+    if "event_id" in fields:
+        meaning["event_id"] = F.when(~fields["event_id"].is_blank, fields["event_id"].value.cast("string"))
     if "session" in fields:
         session = fields["session"]
         meaning["session"] = F.when(session.is_blank, F.lit(0)).otherwise(F.xxhash64(session.value.cast("string")))

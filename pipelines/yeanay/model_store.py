@@ -4,49 +4,57 @@ from typing import Any
 
 import numpy as np
 
+from yeanay.dataset import Dataset
 from yeanay.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted
-from yeanay.warehouse import read_json, write_json
+from yeanay.warehouse import FORMAT_VERSION, read_json, require_known_format, write_json
 from yeanay_udfs import saved, storage
-
-FORMAT_VERSION = 1
-
-
-def require_known_format(description: dict[str, Any], place: str) -> None:
-    if description["format_version"] > FORMAT_VERSION:
-        raise YeanayError(f"{place} was written by a later yeanay (format {description['format_version']}): upgrade.")
+from yeanay_udfs.arrays import DENSE
 
 
 def save_model(folder: str, model: Fitted, feedback: Feedback, settings: dict[str, Any]) -> None:
     storage.remove_folder(folder)
     storage.make_folder(f"{folder}/users" if model.users else folder)
     numbers = {name: float(value) for name, value in model.items.items() if np.ndim(value) == 0}
-    arrays = {name: value for name, value in model.items.items() if name not in numbers}
-    saved.write_rows(f"{folder}/items.parquet", "item_id", feedback.item_ids, arrays)
+    dense = {name: value[None] for name, value in model.items.items() if DENSE in name and name not in numbers}
+    by_item = {name: value for name, value in model.items.items() if name not in numbers and name not in dense}
+    saved.write_rows(f"{folder}/items.parquet", {"item_id": feedback.item_ids} | by_item)
+    if dense:
+        saved.write_rows(f"{folder}/dense.parquet", dense)
     if model.users:
         feedback.executors.map(saved.save_users, model.users, feedback.pairs, folder=f"{folder}/users")
     description = {
         "format_version": FORMAT_VERSION,
         "scorer": model.scorer,
         "relevance": model.relevance,
+        "fold_in": model.fold_in,
         "numbers": numbers,
-        "has_users": model.users is not None,
         "partitions": feedback.partitions,
         "settings": settings,
     }
     write_json(f"{folder}/model.json", description)  # Last, so that a model with this file is whole.
 
 
-def load_model(folder: str, feedback: Feedback) -> Fitted:
-    """The model, for the feedback that it was fitted on."""
-    description = read_json(f"{folder}/model.json")
+def read_description(folder: str) -> dict[str, Any]:
+    description: dict[str, Any] | None = read_json(f"{folder}/model.json")
     if description is None:
         raise YeanayError(f"There is no stored model at {folder}: run `yeanay train`.")
     require_known_format(description, folder)
-    items = saved.read_rows(f"{folder}/items.parquet", "item_id", feedback.item_ids)
+    return description
+
+
+def load_model(folder: str, dataset: Dataset, training: bool = False) -> tuple[Fitted, Feedback]:
+    """The model, and today's feedback over its catalogue: all of it, or the training split."""
+    description, items = read_description(folder), saved.read_rows(f"{folder}/items.parquet")
+    dataset, item_ids = dataset.with_partitions(description["partitions"]), items.pop("item_id")
+    feedback = dataset.training if training else dataset.over(item_ids)
+    if not feedback.item_ids.equals(item_ids):
+        raise YeanayError("Events were reloaded or erased since training: run `yeanay train` again.")
+    items |= {name: np.float64(value) for name, value in description["numbers"].items()}
+    if storage.exists(f"{folder}/dense.parquet"):
+        items |= {name: value[0] for name, value in saved.read_rows(f"{folder}/dense.parquet").items()}
     users = None
-    if description["has_users"]:
-        users = feedback.executors.map(saved.load_users, feedback.pairs, folder=f"{folder}/users")
-    numbers = {name: np.float64(value) for name, value in description["numbers"].items()}
-    return Fitted(description["scorer"], items | numbers, users, description["relevance"])
+    if files := [name for name in storage.list_folder(f"{folder}/users") if not name.startswith(".")]:
+        users = feedback.executors.map(saved.load_users, feedback.pairs, folder=f"{folder}/users", any_file=files[0])
+    return Fitted(description["scorer"], items, users, description["relevance"], description["fold_in"]), feedback

@@ -1,46 +1,61 @@
 """The nightly job, and its single stages."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 from pyspark.sql import SparkSession
 
-from yeanay import stages, terminal
+from yeanay import outputs, stages, terminal
 from yeanay.config_file import ConfigSource, load_config
+from yeanay.errors import YeanayError, suggest
+from yeanay.forget import finish_forgetting
 from yeanay.night import AsOf, Night, open_night
+from yeanay.publish import finish_publishing
 from yeanay.run_record import RunRecord
 from yeanay.summary import summary
 
-
-class Stage(NamedTuple):
-    work: Callable[[Night], None]
-    tables: tuple[str, ...]
-    resumes: bool = False  # whether, alone, it goes on with the run that trained last
-
-
-STAGES = {
-    "ingest": Stage(stages.ingest, ("events", "rejects")),
-    "label": Stage(stages.label, ("feedback",)),
-    "train": Stage(stages.train, ()),
-    "evaluate": Stage(stages.evaluate, ("metrics",), resumes=True),
-    "recommend": Stage(stages.recommend, ("recommendations",), resumes=True),
+_STAGES = {
+    "ingest": stages.ingest,
+    "label": stages.label,
+    "train": stages.train,
+    "evaluate": stages.evaluate,
+    "recommend": outputs.recommend,
+    "similar": outputs.similar,
+    "predict": outputs.predict,
 }
+_AFTER_TRAINING = ("evaluate", "recommend")
+
+
+def recover(night: Night) -> None:
+    """Finish what a killed run began."""
+    finish_publishing(night)
+    finish_forgetting(night)
 
 
 def run(
-    config: ConfigSource, spark: SparkSession | None = None, *, as_of: AsOf = None, stage: str | None = None
+    config: ConfigSource,
+    spark: SparkSession | None = None,
+    *,
+    as_of: AsOf = None,
+    stage: str | None = None,
+    reload: bool = False,
+    force: bool = False,
 ) -> RunRecord:
     """Go from the raw log to published recommendations, or run one stage from what the earlier ones stored.
 
-    Uses the given session, or else the active one, or else starts one. It never stops a session.
+    `reload` reads the input again in place of what it gave before; `force` overrides the gate. Uses the given
+    session, or else the active one, or else starts one. It never stops a session.
     """
-    settings = load_config(config)
-    chosen = [STAGES[stage]] if stage else list(STAGES.values())
-    with open_night(settings, spark, as_of, stage or "run", resume=chosen[0].resumes) as night:
-        for each in chosen:
-            each.work(night)
-    outputs = {table: night.warehouse.location(table) for each in chosen for table in each.tables}
-    outputs |= {"models": night.folder} if night.record.trainings else {}
-    outputs |= {"report": night.report_path} if night.record.lists else {}
-    terminal.show(summary(night, outputs))
+    if stage and stage not in _STAGES:
+        raise YeanayError(f"'{stage}' is not a stage; {suggest(stage, _STAGES)}")
+    with open_night(load_config(config), spark, as_of, stage or "run", stage in _AFTER_TRAINING, force) as night:
+        recover(night)
+        if stage is None:
+            stages.ingest(night, reload)
+            stages.label(night, gated=True)
+            stages.train(night)
+            stages.evaluate(night)
+            outputs.recommend(night)
+        elif stage == "ingest":
+            stages.ingest(night, reload)
+        else:
+            _STAGES[stage](night)
+    terminal.show(summary(night))
     return night.record

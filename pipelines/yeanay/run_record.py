@@ -1,18 +1,18 @@
 """What a run has found out so far. Single stages hand it on through the warehouse, and the report is made from it."""
 
-from typing import Any
-
 from yeanay.comparison import Comparison
-from yeanay.model_store import FORMAT_VERSION
+from yeanay.prediction import PredictionResults
 from yeanay.settings import Record
+from yeanay.warehouse import FORMAT_VERSION
 
 
 class IngestCounts(Record):
-    read: int
-    accepted: int
-    filtered: int
-    rejected: int
-    reasons: dict[str, int]
+    read: int = 0
+    accepted: int = 0
+    filtered: int = 0
+    rejected: int = 0
+    duplicates: int = 0
+    reasons: dict[str, int] = {}
     input_version: int | None
 
     @property
@@ -25,6 +25,9 @@ class LogSummary(Record):
     users: int
     items: int
     labels: dict[str, int]  # pairs
+    events: dict[str, int]  # by label
+    new_events: dict[str, int]  # since the published run
+    fresh_at: int  # the as-of time of the last run that found new events
     rule_counts: list[int]  # events by rule; the last are those that no rule matches
     unmatched: dict[str, int]  # the same by event type
     held_back: int
@@ -42,13 +45,15 @@ class RunRecord(Record):
     format_version: int = FORMAT_VERSION
     run_id: str
     as_of: int
-    events_version: int | None = None
+    batch: int | None = None  # the last batch of events that it saw
     partitions: int | None = None
     fingerprint: str | None = None  # of the settings that the stored models depend on
     ingest: IngestCounts | None = None
     log: LogSummary | None = None
     trainings: dict[str, Training] = {}
     has_risk: bool = False
-    recommend: dict[str, Any] | None = None  # the settings under which the comparison was made
+    choosing: str | None = None  # a digest of the settings under which the comparison was made
     comparison: Comparison | None = None
+    prediction: PredictionResults | None = None
+    not_served: str | None = None  # why no pyfunc was registered
     lists: dict[str, int] | None = None

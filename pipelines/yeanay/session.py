@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from py4j.protocol import Py4JError
@@ -29,6 +29,7 @@ _LOCAL = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": str(os.cpu_count()),
+    "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(os.cpu_count()),  # VACUUM starts so many tasks.
     "spark.databricks.delta.snapshotPartitions": "1",
 }
 
@@ -105,18 +106,18 @@ def start_session(overrides: Mapping[str, object] | None = None) -> SparkSession
 
 
 @contextmanager
-def log_semantics(spark: SparkSession, timezone: str) -> Iterator[None]:
-    """SQL over a log means the same in every session: a bad value is NULL, not an error, and the zone is the log's."""
-    wanted = {
-        "spark.sql.ansi.enabled": "false",
-        "spark.sql.session.timeZone": timezone,
-        "spark.sql.legacy.timeParserPolicy": "CORRECTED",
-    }
-    before = {key: spark.conf.get(key) for key in wanted}
+def sql_settings(spark: SparkSession, wanted: Mapping[str, str]) -> Iterator[None]:
+    before = {key: spark.conf.get(key, None) for key in wanted}
     try:
         for key, value in wanted.items():
             spark.conf.set(key, value)
         yield
     finally:
         for key, original in before.items():
-            spark.conf.set(key, str(original))
+            spark.conf.unset(key) if original is None else spark.conf.set(key, original)
+
+
+def log_semantics(spark: SparkSession, timezone: str) -> AbstractContextManager[None]:
+    """SQL over a log means the same in every session: a bad value is NULL, not an error, and the zone is the log's."""
+    strictness = {"spark.sql.ansi.enabled": "false", "spark.sql.legacy.timeParserPolicy": "CORRECTED"}
+    return sql_settings(spark, strictness | {"spark.sql.session.timeZone": timezone})

@@ -1,180 +1,216 @@
-"""Opens the input as a DataFrame of the log's own columns, plus where each row came from."""
+"""Opens what is new in an input: DataFrames of the log's own columns, plus where each row came from."""
 
-import csv
-import fnmatch
-import io
-import re
+import json
+import uuid
 from collections import defaultdict
-from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import reduce
+from typing import Literal
 
 import pyarrow as pa
-from pyarrow import fs
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
-from yeanay.config import Setting, Source
-from yeanay.errors import YeanayError, first_line, suggest
-from yeanay.warehouse import last_version
+from yeanay.columns import MALFORMED, ORIGIN, SOURCE, column, column_name, find_column, own_columns
+from yeanay.config import Lookup, Setting, Source
+from yeanay.errors import YeanayError, first_line
+from yeanay.executors import Executors
+from yeanay.layouts import Head, Layout, list_files, read_head
+from yeanay.ledger import Ledger, SeenFile
+from yeanay.warehouse import delta_sql_name, last_version
 from yeanay_udfs import storage
+from yeanay_udfs.input_files import Content, Copied, InputFile, copy_groups
 
-SOURCE, MALFORMED = "_source", "_malformed"
-_FORMATS = {"tsv": "tsv", "tab": "tsv", "json": "json", "jsonl": "json", "ndjson": "json", "parquet": "parquet"}
-_HEAD_BYTES = 2**20
-_SPLIT_BYTES = 32 * 2**20
-
-
-def column_name(name: str) -> str:
-    """A name that Delta stores without column mapping, which many other readers cannot open."""
-    return re.sub(r"[\s,;{}()=`]+", "_", name.strip().lstrip("\ufeff"))
+# Read again and replace: what the input still holds unchanged, or also whatever its names held before.
+Reload = Literal["unchanged", "all"] | None
+_PREVIEW_FILES, _PREVIEW_BYTES = 20, 4 * 2**20
+_SETTLED_IN_THE_COPY = ("sep", "delimiter", "header", "encoding", "charset", "inferschema", "mode", "linesep")
 
 
-def column(name: str) -> Column:
-    return F.col(f"`{name}`")
+@dataclass
+class NewRows:
+    frames: dict[str, DataFrame] = field(default_factory=dict)  # one for each layout, by the name of a file that has it
+    may_repeat: bool = False  # something was rewritten or replaced, so these may include rows that were read before
+    version: int | None = None  # of a Delta table
+
+    def union(self) -> DataFrame:
+        return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), self.frames.values())
 
 
-def find_column(rows: DataFrame, key: str, wanted: str) -> str:
-    """The quoted name of a column, in whichever case the log has it, or the dotted path of a nested field."""
-    names = {name.lower(): name for name in rows.columns if name not in (SOURCE, MALFORMED)}
-    if found := names.get(column_name(wanted).lower()):
-        return f"`{found}`"
-    if "." in wanted and wanted.split(".")[0].lower() in names:
-        with suppress(AnalysisException):
-            rows.select(wanted).schema  # noqa: B018  Connect analyses only when asked.
-            return wanted
-    raise YeanayError(f"{key} is '{wanted}', which is not a column; {suggest(wanted, names.values())}")
+def _new_origin() -> str:
+    return uuid.uuid4().hex[:16]
 
 
-def list_files(path: str) -> dict[str, int]:
-    """The sizes of the files that a file, folder or glob names, by URI. Hidden and empty files are left out."""
-    fixed = path if storage.exists(path) else re.split(r"/[^/]*[*?\[]", path)[0]
-    filesystem, root = storage.locate(fixed)
-    entry = filesystem.get_file_info(root)
-    if entry.is_file:
-        return {path: entry.size} if entry.size else {}
-    pattern = [part for part in path[len(fixed) :].split("/") if part]
-    found = {}
-    for entry in filesystem.get_file_info(fs.FileSelector(root, recursive=True, allow_not_found=True)):
-        parts = entry.path[len(root) :].strip("/").split("/")
-        is_hidden = any(part.startswith((".", "_")) for part in parts)
-        matches = len(parts) >= len(pattern) and all(map(fnmatch.fnmatchcase, parts, pattern))
-        if entry.is_file and entry.size and matches and not is_hidden:
-            found["/".join([fixed.rstrip("/"), *parts])] = entry.size
-    return dict(sorted(found.items()))
-
-
-def spark_path(uri: str) -> str:
-    """Spark reads every path as a glob."""
-    return re.sub(r"([*?\[\]{}\\])", r"\\\1", storage.hadoop_path(uri))
-
-
-def _file_format(uri: str) -> str:
-    suffixes = uri.rpartition("/")[2].lower().split(".")[1:]
-    return next((_FORMATS[suffix] for suffix in reversed(suffixes) if suffix in _FORMATS), "csv")
-
-
-def _head(uri: str, encoding: str) -> str:
-    filesystem, path = storage.locate(uri)
-    try:
-        with filesystem.open_input_stream(path) as stream:
-            text: str = stream.read(_HEAD_BYTES).decode(encoding, errors="replace")
-    except (OSError, LookupError, pa.ArrowException) as error:
-        raise YeanayError(f"Cannot read {uri}: {first_line(error)}.") from None
-    if "\0" in text:
-        raise YeanayError(f"{uri} is not {encoding} text: set input.options.encoding, or input.format.")
-    return text.lstrip("\ufeff")
-
-
-def _split_line(line: str, separator: str) -> list[str]:
-    return next(csv.reader(io.StringIO(line.replace(separator, "\x1f")), delimiter="\x1f", skipinitialspace=True))
-
-
-def _read_delimited(spark: SparkSession, source: Source, files: dict[str, int], is_tsv: bool) -> list[DataFrame]:
-    """Spark maps fields by position, so files are grouped by their own header."""
-    options = {key.lower(): value for key, value in source.options.items()}
-    given_separator = options.pop("sep", None) or options.pop("delimiter", None)
-    layouts = defaultdict(list)
-    for uri, size in files.items():
-        head = _head(uri, str(options.get("encoding", "utf-8")))
-        line = next((line for line in head.splitlines() if line.strip()), None)
-        if line is None:
-            continue
-        separator = str(given_separator or ("\t" if is_tsv else max([",", "\t", ";", "|", "::"], key=line.count)))
-        separator = separator.replace("\\t", "\t")
-        fields = _split_line(line, separator)
-        names = [column_name(name) or f"_c{at}" for at, name in enumerate(source.names or fields)]
-        if len({name.lower() for name in names}) < len(names):
-            raise YeanayError(
-                f"{uri} has two columns of one name in '{line[:200]}'; without a header, set input.names."
-            )
-        has_header = not source.names or [column_name(field) for field in fields] == names
-        # A reader that allows line breaks inside quotes cannot share a large file among tasks.
-        is_multiline = '"' in head or (size < _SPLIT_BYTES and not uri.endswith(".gz"))
-        layouts[tuple(names), separator, has_header, is_multiline].append(spark_path(uri))
-    frames = []
-    for (layout, separator, has_header, is_multiline), paths in layouts.items():
-        schema = StructType([StructField(name, StringType()) for name in (*layout, MALFORMED)])
-        defaults: dict[str, Setting] = {
-            "sep": separator,
-            "header": has_header,
-            "multiline": is_multiline,
-            "escape": '"',
-        }
-        defaults |= {"ignoreleadingwhitespace": separator != "\t", "ignoretrailingwhitespace": separator != "\t"}
-        reader = spark.read.schema(schema).options(**(defaults | options), columnNameOfCorruptRecord=MALFORMED)
-        frames.append(reader.csv(paths))
-    return frames
-
-
-def _read_files(spark: SparkSession, source: Source, files: dict[str, int], file_format: str) -> list[DataFrame]:
-    if file_format in ("csv", "tsv"):
-        return _read_delimited(spark, source, files, file_format == "tsv")
-    reader = spark.read.options(**source.options)
-    paths = [spark_path(uri) for uri in files]
-    if file_format == "parquet":
-        if source.path and source.path not in files and storage.exists(source.path):
-            reader = reader.option("basePath", storage.hadoop_path(source.path))  # Keeps day=... folders as columns.
-        return [reader.option("mergeSchema", "true").parquet(*paths)]
-    return [reader.options(primitivesAsString=True, columnNameOfCorruptRecord=MALFORMED).json(paths)]
-
-
-def _with_source(rows: DataFrame, source: Column) -> DataFrame:
-    own = [name for name in rows.columns if name not in (SOURCE, MALFORMED)]
+def _tidy(rows: DataFrame, source: Column, origin: Column) -> DataFrame:
     malformed = column(MALFORMED) if MALFORMED in rows.columns else F.lit(None).cast("string")
-    renamed = [column(name.replace("`", "``")).alias(column_name(name)) for name in own]
-    return rows.select(*renamed, source.alias(SOURCE), malformed.alias(MALFORMED))
+    renamed = [column(name).alias(column_name(name)) for name in own_columns(rows)]
+    return rows.select(*renamed, source.alias(SOURCE), origin.alias(ORIGIN), malformed.alias(MALFORMED))
 
 
-def _open_table(spark: SparkSession, sql_name: str, shown: str) -> tuple[list[DataFrame], int | None]:
-    rows = spark.table(sql_name)
+def _read_copies(
+    spark: SparkSession, source: Source, layout: Layout, multiline: bool, paths: list[str], base: str
+) -> DataFrame:
+    options = {key.lower(): value for key, value in source.options.items() if key.lower() not in _SETTLED_IN_THE_COPY}
+    if layout.format == "parquet":
+        return spark.read.options(**options, mergeSchema=True, basePath=base).parquet(*paths)
+    reader = spark.read.option("columnNameOfCorruptRecord", MALFORMED)
+    if layout.format == "json":
+        return reader.options(**options, primitivesAsString=True).json(paths)
+    # With pruning, which rows count as malformed would depend on the columns that a query uses.
+    defaults: dict[str, Setting] = {
+        "sep": layout.separator or ",",
+        "multiline": multiline,
+        "escape": '"',
+        "columnpruning": False,
+    }
+    defaults |= dict.fromkeys(("ignoreleadingwhitespace", "ignoretrailingwhitespace"), layout.separator != "\t")
+    schema = StructType([StructField(name, StringType()) for name in (*layout.names, MALFORMED)])
+    return reader.schema(schema).options(**(defaults | options)).csv(paths)
+
+
+def _without_filler(rows: DataFrame, layout: Layout) -> DataFrame:
+    """Neither a spreadsheet's empty rows nor the header again, where files were joined, are rows of the log."""
+    if layout.format != "csv":
+        return rows
+    names = layout.names
+    is_header = reduce(Column.__and__, (column(name).eqNullSafe(name) for name in names[:2]))
+    return rows.where(F.coalesce(*map(column, names)).isNotNull() & ~is_header)
+
+
+def _copy_files(
+    executors: Executors, heads: dict[str, Head], ledger: Ledger, root: str, preview: bool
+) -> tuple[dict[str, tuple[InputFile, Copied]], str]:
+    folder, files, groups = executors.new_folder(), {}, defaultdict(list)
+    for number, (uri, head) in enumerate(heads.items()):
+        # Folders such as day=3 are columns of Parquet files.
+        parts = [part for part in uri.removeprefix(root).split("/")[:-1] if "=" in part and not head.encoding]
+        storage.make_folder("/".join([folder, *parts]))
+        salt, copy = "/".join([*parts, *head.layout.names]).lower(), "/".join([folder, *parts, str(number)])
+        limit = _PREVIEW_BYTES if preview else None
+        files[uri] = InputFile(
+            uri, copy, _new_origin(), salt, head.encoding, head.skipped_lines, head.layout.separator, limit
+        )
+        groups[head.start].append(files[uri])
+    work = [(own, ledger.contents.get(start, [])) for start, own in groups.items()]
+    count, copies = min(len(work), 4 * executors.cores), {}
+    for arrays in executors.map(copy_groups, executors.numbered(count), groups=work, blocks=count).each():
+        for uri, result in json.loads(arrays["results"][0].as_py()).items():
+            if isinstance(result, str):
+                raise YeanayError(f"Cannot read {uri}: {result}.")
+            copies[uri] = files[uri], Copied(Content(*result[0]), *result[1:])
+    return {uri: copies[uri] for uri in heads}, folder
+
+
+def _mark_reload(ledger: Ledger, listed: dict[str, tuple[int, int]], reload: Reload) -> None:
+    fullest: dict[str, int] = defaultdict(int)
+    for content in (content for known in ledger.contents.values() for content in known):
+        fullest[content.origin] = max(fullest[content.origin], content.size)
+    present = [seen.content for uri, seen in ledger.files.items() if listed.get(uri, (0,))[0] >= seen.size]
+    unchanged = [seen.content for uri, seen in ledger.files.items() if listed.get(uri) == (seen.size, seen.modified)]
+    origins = {
+        content.origin
+        for content in (present if reload == "all" else unchanged)
+        if content.size == fullest[content.origin]
+    }
+    ledger.drop_origins(
+        origins | {origin for uri in listed if reload == "all" for origin in ledger.origins.get(uri, [])}
+    )
+
+
+def _new_files(
+    executors: Executors, source: Source, key: str, ledger: Ledger, reload: Reload, preview: bool
+) -> NewRows:
+    spark, path, new = executors.spark, source.path or "", NewRows()
+    listed = list_files(path)
+    if not listed and not ledger.batch:
+        raise YeanayError(f"{key}.path {path} {'is empty' if storage.exists(path) else 'matches no file'}.")
+    if reload:
+        _mark_reload(ledger, listed, reload)
+    before, known_starts = ledger.files, {start for start, known in ledger.contents.items() if known}
+    ledger.files = {uri: seen for uri, seen in before.items() if listed.get(uri) == (seen.size, seen.modified)}
+    # Shorter files first: a longer one may continue them.
+    changed = sorted(listed.keys() - ledger.files, key=lambda uri: (listed[uri][0], uri))[
+        : _PREVIEW_FILES if preview else None
+    ]
+    heads = {uri: head for uri in changed if (head := read_head(uri, source, listed[uri][0]))}
+    if not heads:
+        return new
+    copies, folder = _copy_files(executors, heads, ledger, path, preview)
+    by_layout = defaultdict(list)
+    for uri, (file, copied) in copies.items():
+        content, known = copied.content, ledger.contents.setdefault(heads[uri].start, [])
+        known += [] if content in known else [content]
+        ledger.files[uri] = SeenFile(size=listed[uri][0], modified=listed[uri][1], content=content)
+        ledger.origins[uri] = sorted({*ledger.origins.get(uri, []), content.origin})
+        if copied.new_bytes:
+            by_layout[heads[uri].layout, copied.has_line_breaks].append((file.copy, uri, content.origin))
+    ledger.drop_origins({copied.replaces for _, copied in copies.values() if copied.replaces})
+    present = {seen.content.origin for seen in ledger.files.values()}
+    has_lost = any(seen.content.origin not in {*present, *ledger.superseded} for seen in before.values())
+    whole = [heads[uri] for uri, (_, copied) in copies.items() if copied.is_whole]
+    starts_as_before = any(head.encoding and head.start in known_starts for head in whole)
+    new.may_repeat = bool(whole) and (has_lost or starts_as_before or (bool(reload) and bool(known_starts)))
+    for (layout, multiline), own in by_layout.items():
+        paths = [storage.hadoop_path(copy) for copy, _, _ in own]
+        rows = _read_copies(spark, source, layout, multiline, paths, storage.hadoop_path(folder))
+        rows = _without_filler(rows.withColumn("_copy", F.col("_metadata.file_name")), layout)
+        if len(own) == 1:
+            rows = rows.withColumns({SOURCE: F.lit(own[0][1]), ORIGIN: F.lit(own[0][2])})
+        else:
+            names = [{"_copy": copy.rpartition("/")[2], SOURCE: uri, ORIGIN: origin} for copy, uri, origin in own]
+            rows = rows.drop(SOURCE, ORIGIN).join(
+                F.broadcast(spark.createDataFrame(pa.Table.from_pylist(names))), "_copy"
+            )
+        new.frames[own[0][1]] = _tidy(rows.drop("_copy"), F.col(SOURCE), F.col(ORIGIN))
+    return new
+
+
+def _new_table_rows(spark: SparkSession, sql_name: str, shown: str, ledger: Ledger, reload: Reload) -> NewRows:
+    """Of a Delta table that was only appended to, the new files; of any other, everything."""
+    rows, version, files = spark.table(sql_name), None, []
     try:
         version = last_version(spark, sql_name)
-    except AnalysisException:  # A view, or a table that is not Delta.
-        return [_with_source(rows, F.lit(shown))], None
-    return [_with_source(spark.sql(f"SELECT * FROM {sql_name} VERSION AS OF {version}"), F.lit(shown))], version
+        rows = spark.sql(f"SELECT *, _metadata.file_name AS _file FROM {sql_name} VERSION AS OF {version}")
+        files = sorted(uri.rpartition("/")[2] for uri in rows.inputFiles())
+    except AnalysisException:
+        version = None  # A view, or not Delta.
+    if reload == "all":
+        ledger.drop_origins(set(ledger.origins.get(shown, [])))
+    is_known = bool(ledger.origins.get(shown))
+    is_appended = is_known and not reload and version is not None and set(ledger.table_files) <= set(files)
+    added = sorted(set(files) - set(ledger.table_files))
+    origin = ledger.origins[shown][0] if is_known else _new_origin()
+    ledger.origins[shown], ledger.table_files = [origin], files
+    if is_appended and not added:
+        return NewRows(version=version)
+    rows = rows.where(F.col("_file").isin(added)) if is_appended else rows
+    frame = _tidy(rows.drop("_file"), F.lit(shown), F.lit(origin))
+    return NewRows({shown: frame}, may_repeat=bool(ledger.batch) and not is_appended, version=version)
 
 
-def open_input(spark: SparkSession, source: Source, key: str = "input") -> tuple[list[DataFrame], int | None]:
-    """A frame for each layout of file, and the input's version if it is a Delta table."""
-    path = source.path or ""
+def read_new(
+    executors: Executors, source: Source, key: str = "input", ledger: Ledger | None = None, reload: Reload = None,
+    preview: bool = False,
+) -> NewRows:  # fmt: skip
+    """The rows that the ledger does not cover, which is updated to cover them. Without a ledger, all rows."""
+    path, spark, has_ledger, ledger = source.path or "", executors.spark, ledger is not None, ledger or Ledger()
     try:
         if source.table:
-            return _open_table(spark, source.table, source.table)
+            return _new_table_rows(spark, source.table, source.table, ledger, reload)
         if source.format == "delta" or storage.exists(f"{path}/_delta_log"):
-            return _open_table(spark, f"delta.`{storage.hadoop_path(path).replace('`', '``')}`", path)
-        by_format: dict[str, dict[str, int]] = defaultdict(dict)
-        for uri, size in list_files(path).items():
-            by_format[source.format or _file_format(uri)][uri] = size
-        frames = [rows for name, files in by_format.items() for rows in _read_files(spark, source, files, name)]
+            return _new_table_rows(spark, delta_sql_name(path), path, ledger, reload)
+        new = _new_files(executors, source, key, ledger, reload, preview)
     except (AnalysisException, OSError, pa.ArrowException) as error:
-        raise YeanayError(f"Cannot read the {key} {source.table or path}: {first_line(error)}.") from error
-    if not frames:
-        problem = "is empty" if storage.exists(path) else "matches no file"
-        raise YeanayError(f"{key}.path {path} {problem}.")
-    return [_with_source(rows, F.col("_metadata.file_path")) for rows in frames], None
+        raise YeanayError(f"Cannot read {key} {source.table or path}: {first_line(error)}.") from error
+    if not new.frames and not (has_ledger and ledger.batch):
+        raise YeanayError(f"{key}.path {path} has no rows.")
+    return new
 
 
-def union(frames: list[DataFrame]) -> DataFrame:
-    return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
+def read_lookup(executors: Executors, source: Lookup, key: str) -> DataFrame:
+    """A side table, with a text column for each role under its `columns`."""
+    rows = read_new(executors, source, key).union()
+    found = {role: find_column(rows, f"{key}.columns.{role}", name) for role, name in source.columns.items()}
+    return rows.select(*(F.col(path).cast("string").alias(role) for role, path in found.items()))

@@ -4,11 +4,13 @@ import shlex
 
 from yeanay.comparison import Comparison
 from yeanay.night import Night
+from yeanay.prediction import PredictionResults
 from yeanay.report.finding import finding
 from yeanay.run_record import IngestCounts, LogSummary, RunRecord
 from yeanay.terminal import table
 
 _COLUMNS = {"precision": "precision", "recall": "recall", "ndcg": "nDCG", "fdr": "FDR", "coverage": "coverage"}
+_ERRORS = {"rmse": "RMSE", "mae": "MAE", "log_loss": "log loss", "prediction_auc": "AUC"}
 
 
 def _listed(counts: dict[str, int]) -> str:
@@ -63,15 +65,36 @@ def model_lines(comparison: Comparison, record: RunRecord) -> list[str]:
     return [basis, "", table(header, rows), "", verdict]
 
 
-def summary(night: Night, outputs: dict[str, str]) -> str:
-    record, lines = night.record, [""]
-    lines += [finding(record.comparison, night.config), ""] if record.comparison else []
+def prediction_lines(prediction: PredictionResults, split: str) -> list[str]:
+    shown = {metric: title for metric, title in _ERRORS.items() if metric in prediction.metrics["baseline"][split]}
+    rows = [
+        [
+            f"{'*' if name == prediction.winner else ' '} {name}",
+            *(f"{splits[split][metric].value:.4f}" for metric in shown),
+        ]
+        for name, splits in prediction.metrics.items()
+    ]
+    return ["", table(["  prediction", *shown.values()], rows), ""]
+
+
+def summary(night: Night) -> str:
+    record, lines, comparison = night.record, [""], night.record.comparison
+    lines += [finding(comparison, night.config), ""] if comparison else []
     lines += ingest_lines(record.ingest) if record.ingest else []
     lines += log_lines(record.log) if record.log else []
-    lines += model_lines(record.comparison, record) if record.comparison else []
-    lines += [
-        f"Note    {note}" for note in dict.fromkeys(note for each in record.trainings.values() for note in each.notes)
-    ]
+    lines += model_lines(comparison, record) if comparison else []
+    lines += (
+        prediction_lines(record.prediction, comparison.split)
+        if record.prediction and comparison and comparison.split
+        else []
+    )
+    notes = [note for each in record.trainings.values() for note in each.notes]
+    notes += (
+        [f"The champion is registered without a pyfunc to serve: {record.not_served}."] if record.not_served else []
+    )
+    lines += [f"Note    {note}" for note in dict.fromkeys(notes)]
+    outputs = night.warehouse.written | ({"models": night.folder} if record.trainings else {})
+    outputs |= {"report": night.report_path} if record.lists else {}
     if lists := record.lists:
         lines.append(
             f"Lists   {lists['rows']:,} rows for {lists['users']:,} users; {lists['fallback_users']:,} got the "

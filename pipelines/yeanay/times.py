@@ -45,7 +45,8 @@ def to_microseconds(moment: datetime | str | None) -> int:
             moment = datetime.fromisoformat(moment)
         except ValueError:
             raise YeanayError(f"--as-of '{moment}' is not an ISO time such as 2026-03-01T02:00:00Z.") from None
-    moment = moment or datetime.now(UTC)
+    # A whole second, so that the time which a run shows is the one that reproduces it.
+    moment = moment or datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=1)
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
 
 

@@ -4,15 +4,19 @@ import json
 import logging
 import math
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import mlflow
 import yaml
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from yeanay import terminal
 from yeanay.config import Config
@@ -51,12 +55,13 @@ class Tracker:
     def __init__(self, config: Config) -> None:
         self.uri, artifacts = tracking_uri(config)
         self.experiment = config.tracking.experiment or config.name
+        self.model_name = config.tracking.registered_model or re.sub(r"[/:]", "_", config.name)
         self.is_lost = False
         for name, value in _PATIENCE.items():
             os.environ.setdefault(name, value)
-        logging.getLogger("mlflow.store.db.utils").setLevel(logging.ERROR)
+        logging.getLogger("mlflow").setLevel(logging.ERROR)
         try:
-            self.client = mlflow.MlflowClient(self.uri)
+            self.client = mlflow.MlflowClient(self.uri, None if self.uri.startswith("databricks") else self.uri)
             found = self.client.get_experiment_by_name(self.experiment)
             self.experiment_id = (
                 found.experiment_id if found else self.client.create_experiment(self.experiment, artifacts)
@@ -81,6 +86,31 @@ class Tracker:
         created = self.attempt(partial(self.client.create_run, self.experiment_id, run_name=name, tags=tags))
         return Run(self, created.info.run_id if created else os.urandom(16).hex())
 
+    def mark_killed(self, run_id: str) -> None:
+        with suppress(MlflowException):  # It may have been tracked elsewhere.
+            children = self.client.search_runs([self.experiment_id], f"tags.mlflow.parentRunId = '{run_id}'")
+            for run in [self.client.get_run(run_id), *children]:
+                if run.info.status == "RUNNING":
+                    self.client.set_terminated(run.info.run_id, "FAILED")
+
+    def _versions(self, run_id: str) -> list[str]:
+        found = self.attempt(partial(self.client.search_model_versions, f"run_id = '{run_id}'")) or []
+        return sorted((version.version for version in found if version.name == self.model_name), key=int)
+
+    def crown(self, run_id: str) -> None:
+        """Point the alias `champion` at the run's model."""
+        for version in self._versions(run_id)[-1:]:
+            self.attempt(partial(self.client.set_registered_model_alias, self.model_name, "champion", version))
+
+    def retire(self, run_id: str) -> None:
+        """Delete the run's registered model and its files. Its metrics and report stay."""
+        for version in self._versions(run_id):
+            with suppress(MlflowException):
+                self.client.delete_model_version(self.model_name, version)
+                get_artifact_repository(self.client.get_run(run_id).info.artifact_uri, self.uri).delete_artifacts(
+                    "model"
+                )
+
 
 class Run:
     def __init__(self, tracker: Tracker, run_id: str) -> None:
@@ -95,7 +125,7 @@ class Run:
             yield self
             status = "FINISHED"
         except BaseException as error:
-            self.tag("error", redact_text(first_line(error)))
+            self.tag("error", redact_text(first_line(error)).split(", as in ")[0])  # An example row names a user.
             raise
         finally:
             self.tracker.attempt(partial(self.client.set_terminated, self.id, status))
@@ -126,8 +156,26 @@ class Run:
     def log_config(self, config: Config) -> None:
         resolved = redact(config.model_dump(mode="json"))
         self.log_text(yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True), "config.yaml")
-        chosen = {key: resolved[key] for key in ("split", "seed", "recommend", "confidence")}
+        chosen = {key: resolved[key] for key in ("split", "seed", "recommend", "confidence", "window")}
         self.log_params(chosen | {"input": resolved["input"]["table"] or resolved["input"]["path"]})
+
+    def register(self, pyfunc: Path | None, stored: str, not_served: str | None) -> None:
+        """Make this run's model the champion: the pyfunc, or else a pointer to the stored model."""
+        client, name = self.client, self.tracker.model_name
+
+        def create() -> None:
+            client.log_artifacts(self.id, str(pyfunc), "model") if pyfunc else client.log_text(
+                self.id, redact_text(stored), "model/location.txt"
+            )
+            with suppress(MlflowException):  # It exists.
+                client.create_registered_model(name)
+            tags = {"not_served": not_served} if not_served else {}
+            version = client.create_model_version(
+                name, f"{client.get_run(self.id).info.artifact_uri}/model", self.id, tags
+            )
+            client.set_registered_model_alias(name, "champion", version.version)
+
+        self.tracker.attempt(create)
 
     def log_table(self, name: str, location: str, version: int) -> None:
         # mlflow.data.from_spark would record the latest version in place of version 0.

@@ -1,4 +1,4 @@
-"""The training loop of every SGD model: users stay in their block, items are shared and merged after each round."""
+"""The two training loops. In both, users stay in their block and the driver holds only the items."""
 
 import time
 from collections.abc import Callable
@@ -8,10 +8,11 @@ import numpy as np
 
 from yeanay.errors import YeanayError
 from yeanay.executors import Executors
+from yeanay.feedback import Feedback
 from yeanay.models.base import Progress
-from yeanay_udfs import sgd
+from yeanay_udfs import by_item, sgd
 from yeanay_udfs.arrays import Arrays
-from yeanay_udfs.tasks import Blocks
+from yeanay_udfs.tasks import Blocks, Inbox
 
 
 def train_rounds(
@@ -25,10 +26,11 @@ def train_rounds(
     epochs: int,
     seed: int,
     progress: Progress,
+    damping: float = 0.5,
 ) -> tuple[Blocks, Arrays]:
-    """The users' and the items' final state. `yeanay_udfs.sgd` says what an epoch kernel does."""
+    """SGD: the users' and the items' final state. `yeanay_udfs.sgd` says what an epoch kernel does."""
     previous = None
-    reported = ("touched", *(sgd.CHANGE + name for name in items))
+    reported = ("touched", "samples", *(sgd.CHANGE + name for name in items))
     for number in range(epochs):
         started = time.perf_counter()
         shared = executors.share(items)
@@ -36,7 +38,8 @@ def train_rounds(
             sgd.run_round, data, previous, shared,
             epoch=epoch, start_users=start_users, settings=settings, seed=seed, number=number,
         )  # fmt: skip
-        items = sgd.merge_changes(items, current.each(*reported))
+        with np.errstate(all="ignore"):
+            items = sgd.merge_changes(items, current.each(*reported), damping)
         executors.release(previous, shared)
         previous = current
         loss, samples = float(current.total("loss")), int(current.total("samples"))
@@ -49,3 +52,43 @@ def train_rounds(
     users = executors.map(sgd.keep_users, previous)
     executors.release(previous)
     return users, {name: array for name, array in items.items() if name != "steps"}
+
+
+def alternate(
+    feedback: Feedback,
+    by_user: Blocks,
+    solvers: tuple[by_item.Solve, by_item.Solve],
+    settings: Any,
+    *,
+    items: Arrays,
+    epochs: int,
+    report: Callable[[float], None],
+) -> Blocks:
+    """ALS: solve users and items in turn. Changes `items` in place, and returns the users, who are solved last.
+
+    `by_user` comes from `by_item.route_pairs`, and `report` gets each epoch's loss.
+    """
+    executors, count, users = feedback.executors, feedback.item_blocks, None
+    pairs = executors.map(
+        by_item.collect_pairs, Inbox(by_user, count), item_count=feedback.item_count, item_blocks=count
+    )
+    common = {"settings": settings, "item_blocks": count}
+    for epoch in range(epochs + 1):
+        shared, gram, solved = executors.share(items), by_item.gram_matrix(items["vectors"]), None
+        previous, users = (
+            users,
+            executors.map(by_item.update_users, by_user, users, shared, solve=solvers[0], gram=gram, **common),
+        )
+        if epoch:
+            report(float(users.total("loss")))
+        if epoch < epochs:
+            gram = users.total("gram")
+            solved = executors.map(
+                by_item.update_items, pairs, Inbox(users, count), shared, solve=solvers[1], gram=gram, **common
+            )
+            by_item.place_items(solved, items)
+        executors.release(previous, shared, solved)
+    assert users is not None
+    kept = executors.map(sgd.keep_users, users)
+    executors.release(by_user, pairs, users)
+    return kept

@@ -13,6 +13,7 @@ from yeanay.errors import YeanayError, suggest
 from yeanay.evaluation import Measurement, measure
 from yeanay.models.base import Model, Range
 from yeanay.night import AsOf, Night, open_night
+from yeanay.nightly import recover
 from yeanay.selection import Option, choose
 from yeanay.settings import parse_duration
 
@@ -29,7 +30,7 @@ def _run_trial(night: Night, name: str, model: Model, number: int) -> Measuremen
     config, dataset = night.config, night.dataset_for(name)
     with night.run.tracker.start(f"{name} trial {number}", night.run, {"model": name}).active() as child:
         child.log_params(model.model_dump(mode="json"))
-        fitted, training = stages.fit(night, model, dataset.training, f"{name} trial {number}", "train", child)
+        fitted, training = night.fit(model, dataset.training, f"{name} trial {number}", "train", child)
         validation = {"validation": dataset.holdouts["validation"]}
         measured = measure(dataset.training, validation, fitted, config.recommend, config.ks, with_auc=False)
         night.executors.release(fitted.users)
@@ -101,8 +102,8 @@ def tune(
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     best, rows = {}, []
     with open_night(config, spark, as_of, "tune") as night:
-        if not night.warehouse.exists("events"):
-            stages.ingest(night)
+        recover(night)
+        stages.ingest(night)
         stages.split(night)
         deadline = time.monotonic() + seconds if seconds else None
         for done, name in enumerate(names):

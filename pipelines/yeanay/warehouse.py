@@ -1,26 +1,37 @@
 """The only module that reads and writes yeanay's Delta tables and its small state files."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 
+from yeanay.columns import BATCH, ORIGIN
 from yeanay.config import Config
 from yeanay.errors import YeanayError, first_line
+from yeanay.session import sql_settings
 from yeanay_udfs import storage
 
+FORMAT_VERSION = 1
 # These are the same for every destination.
 _LOG_TABLES = ("events", "rejects")
 
 
-def read_json(uri: str) -> Any:
-    if not storage.exists(uri):
-        return None
+def require_known_format(description: dict[str, Any], place: str) -> None:
+    if description["format_version"] > FORMAT_VERSION:
+        raise YeanayError(f"{place} was written by a later yeanay (format {description['format_version']}): upgrade.")
+
+
+def read_text(uri: str) -> str:
     with storage.open_file(uri) as file:
-        return json.loads(file.read())
+        return str(file.read(), "utf-8")
+
+
+def read_json(uri: str) -> Any:
+    return json.loads(read_text(uri)) if storage.exists(uri) else None
 
 
 def write_text(uri: str, text: str) -> None:
@@ -40,67 +51,127 @@ def create_root(config: Config) -> None:
         raise YeanayError(f"The warehouse {config.warehouse} cannot be written: {first_line(error)}.") from None
 
 
+def delta_sql_name(path: str) -> str:
+    return f"delta.`{storage.hadoop_path(path).replace('`', '``')}`"
+
+
+def last_version(spark: SparkSession, sql_name: str) -> int:
+    return int(spark.sql(f"DESCRIBE HISTORY {sql_name} LIMIT 1").collect()[0]["version"])
+
+
 class Warehouse:
+    """Methods take a table by its name in the docs, and add the destination's prefix unless told that it is `exact`."""
+
     def __init__(self, spark: SparkSession, config: Config) -> None:
         self.spark = spark
         self.root = config.warehouse.rstrip("/")
         self.catalog = config.catalog
         self.prefix = f"{config.destination}_" if config.destination else ""
         self.scratch = (config.scratch or f"{self.root}/scratch").rstrip("/")
+        self.written: dict[str, str] = {}  # by this run: each table's location
 
-    def location(self, table: str) -> str:
-        name = table if table in _LOG_TABLES else self.prefix + table
+    def table_name(self, table: str) -> str:
+        return table if table in _LOG_TABLES else self.prefix + table
+
+    def location(self, table: str, exact: bool = False) -> str:
+        name = table if exact else self.table_name(table)
         return f"{self.catalog}.{name}" if self.catalog else f"{self.root}/{name}"
 
-    def _spark_path(self, table: str) -> str:
-        return storage.hadoop_path(self.location(table))
+    def _sql_name(self, table: str, exact: bool = False) -> str:
+        return self.location(table, exact) if self.catalog else delta_sql_name(self.location(table, exact))
 
-    def _sql_name(self, table: str) -> str:
-        return self.location(table) if self.catalog else f"delta.`{self._spark_path(table).replace('`', '``')}`"
-
-    def exists(self, table: str) -> bool:
+    def exists(self, table: str, exact: bool = False) -> bool:
+        location = self.location(table, exact)
         if self.catalog:
-            return self.spark.catalog.tableExists(self.location(table))
-        return storage.exists(f"{self.location(table)}/_delta_log")
+            return self.spark.catalog.tableExists(location)
+        # A write that was killed can leave the folder without a commit.
+        return any(re.fullmatch(r"\d+\.json", name) for name in storage.list_folder(f"{location}/_delta_log"))
 
-    def read(self, table: str, version: int | None = None) -> DataFrame:
-        reader = self.spark.read.format("delta").options(**({} if version is None else {"versionAsOf": version}))
-        return reader.table(self.location(table)) if self.catalog else reader.load(self._spark_path(table))
+    def tables(self) -> list[str]:
+        """The exact names of those that yeanay made, for any destination."""
+        return [table for table in self.read_state("tables") or [] if self.exists(table, exact=True)]
+
+    def read(self, table: str, exact: bool = False) -> DataFrame:
+        return self.spark.table(self._sql_name(table, exact))
 
     def version(self, table: str) -> int:
-        return last_version(self.spark, self._sql_name(table))
+        if self.catalog:
+            return last_version(self.spark, self._sql_name(table))
+        commits = (
+            re.fullmatch(r"(\d+)\.json", name) for name in storage.list_folder(f"{self.location(table)}/_delta_log")
+        )
+        return max(int(commit[1]) for commit in commits if commit)
 
-    def replace(self, table: str, rows: DataFrame, where: str | None = None) -> None:
-        """Replace the table, or its rows that meet a condition, in one commit."""
-        # Statistics would copy user ids into Delta's log, from where they cannot be erased.
-        writer = rows.write.format("delta").mode("overwrite").option("delta.dataSkippingNumIndexedCols", "0")
-        writer = writer.option("replaceWhere", where) if where else writer.option("overwriteSchema", "true")
-        if not self.catalog:
-            writer.save(self._spark_path(table))
-            return
+    def _write(self, name: str, rows: DataFrame, mode: str, **options: str) -> None:
+        location, known = self.location(name, exact=True), self.read_state("tables") or []
+        if name not in known:
+            if self.exists(name, exact=True):
+                raise YeanayError(
+                    f"{location} exists but was not made from {self.root}: drop it, or use another place."
+                )
+            self.write_state("tables", [*known, name])
+        writer: DataFrameWriter = rows.write.format("delta").mode(mode).options(**options)
+        # Statistics on other columns would copy user ids into Delta's log, from where they cannot be erased.
+        if BATCH in rows.columns:
+            writer = writer.option("delta.dataSkippingStatsColumns", f"{BATCH},{ORIGIN}")
+        else:
+            writer = writer.option("delta.dataSkippingNumIndexedCols", "0")
         try:
-            writer.saveAsTable(self.location(table))
+            writer.saveAsTable(location) if self.catalog else writer.save(storage.hadoop_path(location))
         except AnalysisException as error:
-            raise YeanayError(f"Cannot write {self.location(table)}: {first_line(error)}.") from error
+            raise YeanayError(f"Cannot write {location}: {first_line(error)}.") from error
+        self.written[name] = location
+
+    def replace(self, table: str, rows: DataFrame, exact: bool = False) -> None:
+        """In one commit."""
+        self._write(table if exact else self.table_name(table), rows, "overwrite", overwriteSchema="true")
+
+    def append(self, table: str, rows: DataFrame, restart: bool = False) -> None:
+        self.replace(table, rows) if restart else self._write(
+            self.table_name(table), rows, "append", mergeSchema="true"
+        )
+
+    def delete(self, table: str, condition: str) -> None:
+        """The condition goes into Delta's log, so it must not name a user."""
+        self.spark.sql(f"DELETE FROM {self._sql_name(table)} WHERE {condition}").collect()
 
     def write_run_rows(self, table: str, rows: Sequence[tuple[Any, ...]], schema: str, run_id: str) -> None:
         """Add one run's rows, in place of any that it wrote before."""
         names = [field.split()[0] for field in schema.split(",")]
         # Through Arrow they stay in the JVM; a plain list would start a Python worker to read it.
-        frame = self.spark.createDataFrame(
-            pa.table({name: [row[at] for row in rows] for at, name in enumerate(names)}), schema
+        arrow = pa.table({name: [row[at] for row in rows] for at, name in enumerate(names)})
+        options = {"replaceWhere": f"run_id = '{run_id}'"} if self.exists(table) else {}
+        self._write(
+            self.table_name(table), self.spark.createDataFrame(arrow, schema).coalesce(1), "overwrite", **options
         )
-        self.replace(table, frame.coalesce(1), f"run_id = '{run_id}'" if self.exists(table) else None)
+
+    def compact(self, exact_name: str) -> None:
+        self.spark.sql(f"OPTIMIZE {self._sql_name(exact_name, exact=True)}").collect()
+
+    def vacuum(self, exact_name: str, everything: bool = False) -> None:
+        """Delete files that no version of the last week needs, or with `everything` that the current one does not."""
+        settings = {"spark.databricks.delta.retentionDurationCheck.enabled": "false"} if everything else {}
+        with sql_settings(self.spark, settings):
+            self.spark.sql(f"VACUUM {self._sql_name(exact_name, exact=True)}{' RETAIN 0 HOURS' * everything}").collect()
 
     def run_folder(self, run_id: str) -> str:
         return f"{self.root}/models/{run_id}"
 
+    def own_state(self, name: str) -> str:
+        """The name of a state that each destination has for itself."""
+        return self.prefix + name
+
+    def state_names(self) -> list[str]:
+        return [
+            name.removesuffix(".json") for name in storage.list_folder(f"{self.root}/state") if name.endswith(".json")
+        ]
+
     def read_state(self, name: str) -> Any:
-        return read_json(f"{self.root}/state/{self.prefix}{name}.json")
+        return read_json(f"{self.root}/state/{name}.json")
 
     def write_state(self, name: str, value: Any) -> None:
-        write_json(f"{self.root}/state/{self.prefix}{name}.json", value)
+        write_json(f"{self.root}/state/{name}.json", value)
 
-
-def last_version(spark: SparkSession, sql_name: str) -> int:
-    return int(spark.sql(f"DESCRIBE HISTORY {sql_name} LIMIT 1").collect()[0]["version"])
+    def history(self) -> list[dict[str, Any]]:
+        """This destination's publications, oldest first."""
+        return self.read_state(self.own_state("published")) or []

@@ -8,9 +8,10 @@ import pytest
 
 from support import shop_config
 from yeanay import YeanayError
-from yeanay.labels import IS_KEPT, PROBLEM, interpret, require_columns
+from yeanay.ingest import interpret_new
+from yeanay.labels import IS_KEPT, PROBLEM
 from yeanay.session import log_semantics
-from yeanay.sources import open_input, union
+from yeanay.sources import read_new
 
 HEADER = "user,item,event,time\n"
 NOON = int(datetime(2024, 3, 1, 12, tzinfo=UTC).timestamp())
@@ -18,16 +19,14 @@ CLEAN = [("007", "a b", 0, NOON * 10**6), ("7", "é,x", 1, NOON * 10**6)]
 
 
 @pytest.fixture
-def read(spark, tmp_path):
+def read(spark, executors, tmp_path):
     def interpreted(files, *overrides):
         for name, content in files.items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         config = shop_config(f"input.path={tmp_path}", *overrides)
         with log_semantics(spark, config.input.timezone):
-            frames = open_input(spark, config.input)[0]
-            require_columns(frames, config)
-            return interpret(union(frames), config).collect()
+            return interpret_new(read_new(executors, config.input), config).collect()
 
     return interpreted
 

@@ -61,9 +61,9 @@ def test_hard_sampling_trains_against_the_highest_scoring_candidate():
 def test_the_merge_damps_a_row_by_the_blocks_that_worked_on_it():
     def changed(*rows):
         ones = np.ones(len(rows), np.float32)
-        return {"touched": np.array(rows), "change.bias": ones, "change.steps": ones}
+        return {"touched": np.array(rows), "change.bias": ones, "change.steps": ones, "samples": 1}
 
     start = {"bias": np.zeros(3, np.float32), "steps": np.ones(3, np.float32)}
-    merged = sgd.merge_changes(start, [changed(0, 1), changed(0), changed(0), changed(0)])
+    merged = sgd.merge_changes(start, [changed(0, 1), changed(0), changed(0), changed(0)], damping=0.5)
     assert merged["bias"].tolist() == [4 / 2, 1, 0]
     assert merged["steps"].tolist() == [5, 2, 1]

@@ -9,6 +9,7 @@ Array: TypeAlias = NDArray[Any]
 Arrays: TypeAlias = dict[str, Any]
 
 POSITIVE, UNKNOWN, NEGATIVE = 1, 0, -1
+DENSE = "dense_"  # starts the name of an array in item state that has no row for each item
 NO_TIME = -(2**63)
 
 

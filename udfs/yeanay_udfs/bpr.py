@@ -158,9 +158,11 @@ def _epoch(
     return loss, sample_count
 
 
-def epoch(data: Arrays, users: Arrays, items: Arrays, random: np.uint64, settings: Settings) -> tuple[float, int]:
+def epoch(
+    data: Arrays, users: Arrays, items: Arrays, random: np.uint64, settings: Settings, order: Array | None = None
+) -> tuple[float, int]:
     """The loss is the summed probability of ordering a sampled pair wrongly."""
-    order: Array = np.random.default_rng(random).permutation(len(users["vectors"]))
+    order = np.random.default_rng(random).permutation(len(users["vectors"])) if order is None else order
     return _epoch(
         data["liked_indptr"], data["liked_items"], data["liked_weights"],
         data["rejected_indptr"], data["rejected_items"], data["rejected_weights"],

@@ -13,6 +13,8 @@ from yeanay_udfs.jit import kernel
 from yeanay_udfs.randomness import hash_ids, mix, to_unit
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
+# A whole number, and what a spreadsheet makes of a short one and of a long one.
+_ID_FORMS = (r"^\d+$", r"^\d+\.0+$", r"^\d(\.\d+)?E\+\d+$")
 
 
 def number_ids(column: pa.ChunkedArray) -> tuple[Array, pa.LargeStringArray]:
@@ -49,6 +51,10 @@ def sort_pairs(users: Array, items: Array, user_count: int) -> tuple[Array, Arra
     return indptr, order
 
 
+def _count_matches(ids: pa.Array, pattern: str) -> int:
+    return int(pc.sum(pc.match_substring_regex(ids, pattern), min_count=0).as_py())
+
+
 def pack_events(block: int, rows: pa.Table, *, as_of: int) -> Arrays:
     """Columns `user_id`, `item_id`, `rule`, and where the log has them `confidence`, `rating`, `time`, `session`."""
     arrived = rows.num_rows
@@ -67,8 +73,21 @@ def pack_events(block: int, rows: pa.Table, *, as_of: int) -> Arrays:
         "item_ids": item_ids,
         "held_back": np.int64(arrived - rows.num_rows),
         "time_range": np.array([times.min(initial=-NO_TIME - 1), times.max(initial=NO_TIME)]),
+        "most_events": np.diff(indptr).max(initial=0),
+        "id_forms": np.array([[_count_matches(ids, form) for form in _ID_FORMS] for ids in (user_ids, item_ids)]),
         "rule_counts": np.bincount(events["rule"]),
     }
+
+
+def count_rules_after(block: int, events: Arrays, *, time: int, rule_count: int) -> Arrays:
+    return {"counts": np.bincount(events["rule"][events["time"] > time], minlength=rule_count)}
+
+
+def first_times(block: int, events: Arrays, catalogue: Arrays) -> Arrays:
+    """When this block first met each item of the catalogue."""
+    own = np.full(len(events["item_ids"]) + 1, -NO_TIME - 1)
+    np.minimum.at(own, events["items"], events["time"])
+    return {"first": own[pc.index_in(catalogue["item_ids"], events["item_ids"]).fill_null(-1).to_numpy()]}
 
 
 def count_times(block: int, events: Arrays, *, edges: Array) -> Arrays:

@@ -27,6 +27,7 @@ class Rules(NamedTuple):
     cap: float
     half_life: float  # microseconds; 0 is none
     as_of: int
+    since: int = NO_TIME  # the start of the training window; earlier events are dislikes, kept to be excluded
 
 
 @kernel
@@ -108,7 +109,9 @@ def catalogue_numbers(ids: pa.Array, catalogue: pa.Array) -> Array:
     return numbers
 
 
-def resolve_pairs(block: int, events: Arrays, split: Arrays, catalogue: Arrays, *, part: int, rules: Rules) -> Arrays:
+def resolve_pairs(
+    block: int, events: Arrays, split: Arrays, catalogue: Arrays, *, part: int, rules: Rules, keep_unseen: bool = False
+) -> Arrays:
     indptr, items, label, confidence, weak, rating, time = _resolve(
         events["indptr"],
         events["items"],
@@ -122,6 +125,19 @@ def resolve_pairs(block: int, events: Arrays, split: Arrays, catalogue: Arrays, 
     )
     item_count = len(catalogue["item_ids"])
     items = catalogue_numbers(events["item_ids"], catalogue["item_ids"])[items]
+    if not keep_unseen and (items < 0).any():  # An older model's catalogue.
+        values = {
+            "items": items,
+            "label": label,
+            "confidence": confidence,
+            "weak": weak,
+            "rating": rating,
+            "time": time,
+        }
+        indptr = np.searchsorted(np.flatnonzero(items >= 0), indptr)
+        items, label, confidence, weak, rating, time = (
+            own[values["items"] >= 0] if len(own) else own for own in values.values()
+        )
     counts = np.bincount(3 * (items.astype(np.int64) + 1) + label + 1, minlength=3 * (item_count + 1)).reshape(-1, 3)
     return {
         "indptr": indptr,
@@ -134,9 +150,10 @@ def resolve_pairs(block: int, events: Arrays, split: Arrays, catalogue: Arrays, 
         "user_ids": events["user_ids"],
         "user_hash": events["user_hash"],
         "user_count": np.int64(np.count_nonzero(np.diff(indptr))),
+        "row_count": np.int64(len(indptr) - 1),
         "label_counts": counts.sum(axis=0),
         "item_counts": counts[1:],
-        "time_range": np.array([time.min(initial=-NO_TIME - 1), time.max(initial=NO_TIME)]),
+        "time_range": np.array([time[time >= rules.since].min(initial=-NO_TIME - 1), time.max(initial=NO_TIME)]),
     }
 
 
@@ -153,6 +170,19 @@ def select_pairs(pairs: Arrays, keep: Array, *columns: str) -> Arrays:
     }
 
 
+def pair_values(pairs: Arrays, kind: str, *columns: str) -> Arrays:
+    """The CSR of `values`: 1 for `positives`; +1 and -1 if `signed`; `ratings`; 1 if `rated`; or 1 and 0 as `outcome`."""
+    label = pairs["label"]
+    if kind in ("ratings", "rated"):
+        keep, values = ~np.isnan(pairs["rating"]), pairs["rating"] if kind == "ratings" else np.ones(len(label))
+    elif kind == "outcome":
+        keep, values = np.ones(len(label), bool), label == POSITIVE
+    else:
+        keep, values = label == POSITIVE if kind == "positives" else label != UNKNOWN, label
+    own = select_pairs(pairs | {"values": values}, keep, "values", *columns)
+    return own | {"values": own["values"].astype(np.float32)}
+
+
 def training_weights(block: int, pairs: Arrays, *, negatives: bool, recency: tuple[int, float, float] | None) -> Arrays:
     """A pair's confidence, 0 if it is not trained on. `recency` is (the latest time, a half-life, the lowest share)."""
     label = pairs["label"]
@@ -163,12 +193,12 @@ def training_weights(block: int, pairs: Arrays, *, negatives: bool, recency: tup
     return {"weight": weight, "positive_sum": weight.sum(dtype=np.float64, where=label == POSITIVE)}
 
 
-def rating_sums(block: int, pairs: Arrays) -> Arrays:
-    """By label, the count, sum and sum of squares of the ratings; and their range."""
-    is_rated = ~np.isnan(pairs["rating"])
-    rating, label = pairs["rating"][is_rated].astype(np.float64), pairs["label"][is_rated] + 1
-    sums = np.array([np.bincount(label, rating**power, minlength=3) for power in range(3)])
-    return {"sums": sums, "range": np.array([rating.min(initial=np.inf), rating.max(initial=-np.inf)])}
+def value_sums(block: int, pairs: Arrays, *, kind: str) -> Arrays:
+    """By label, the count, sum and sum of squares of the values; and their range."""
+    own = pair_values(pairs, kind, "label")
+    values = own["values"].astype(np.float64)
+    sums = np.array([np.bincount(own["label"] + 1, terms, 3) for terms in (None, values, values * values)], np.float64)
+    return {"sums": sums, "range": np.array([values.min(initial=np.inf), values.max(initial=-np.inf)])}
 
 
 def count_recent_positives(block: int, pairs: Arrays, *, since: int, item_count: int) -> Arrays:

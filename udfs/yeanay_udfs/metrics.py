@@ -8,7 +8,7 @@ import numpy as np
 
 from yeanay_udfs.arrays import NEGATIVE, POSITIVE, Array, Arrays
 from yeanay_udfs.jit import inline, kernel
-from yeanay_udfs.topk import Lists, Plan, rank_users
+from yeanay_udfs.topk import Lists, Plan, Ranker
 
 GROUPS = 512
 # After the hash groups comes one group for each band of activity, which starts at so many training pairs.
@@ -166,7 +166,7 @@ def measure_block(
     groups = (pairs["user_hash"] % np.uint64(GROUPS)).astype(np.int64)
     bands = np.searchsorted(BANDS, np.diff(pairs["indptr"]), side="right") - 1
     rows = np.flatnonzero(sum(np.diff(holdout["indptr"]) for holdout in holdouts))
-    for lists in rank_users(rows, pairs, catalogue, users, items, risk_users, risk_items, plan):
+    for lists in Ranker(catalogue, items, risk_items, plan).rank(rows, pairs, users, risk_users, plan.k):
         for part, held in enumerate(holdouts):
             _add_users(
                 lists, groups, bands, held["indptr"], held["items"], held["label"], held["rating"], np.array(ks),

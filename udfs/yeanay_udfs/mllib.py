@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from yeanay_udfs.arrays import NEGATIVE, POSITIVE, Array, Arrays
-from yeanay_udfs.feedback import pair_users
+from yeanay_udfs.feedback import pair_users, pair_values
 
 
 def signed_confidences(
@@ -26,6 +26,12 @@ def signed_confidences(
     kept = np.flatnonzero((rating != 0) & has_positive[users] & (catalogue["positives"][pairs["items"]] > 0))
     users = users[kept] * np.int32(stride) + np.int32(block)
     yield pa.table({"user": users, "item": pairs["items"][kept], "rating": rating[kept].astype(np.float32)})
+
+
+def centred_values(block: int, pairs: Arrays, *, stride: int, kind: str, mean: float) -> Iterator[pa.Table]:
+    own = pair_values(pairs, kind)
+    users = pair_users(own) * np.int32(stride) + np.int32(block)
+    yield pa.table({"user": users, "item": own["items"], "rating": own["values"] - np.float32(mean)})
 
 
 def place_vectors(factors: pa.Table, rows: int, rank: int, stride: int = 1) -> Array:

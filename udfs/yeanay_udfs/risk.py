@@ -55,9 +55,11 @@ def _epoch(
     return loss, len(pair_items)
 
 
-def epoch(pairs: Arrays, users: Arrays, items: Arrays, random: np.uint64, settings: Settings) -> tuple[float, int]:
+def epoch(
+    pairs: Arrays, users: Arrays, items: Arrays, random: np.uint64, settings: Settings, order: Array | None = None
+) -> tuple[float, int]:
     """The loss is the summed squared error of the probability."""
-    order: Array = np.random.default_rng(random).permutation(len(users["vectors"]))
+    order = np.random.default_rng(random).permutation(len(users["vectors"])) if order is None else order
     return _epoch(
         pairs["indptr"], pairs["items"], pairs["label"], pairs["rating"], users["vectors"], users["bias"],
         users["steps"], items["vectors"], items["bias"], items["steps"], order, random, settings,

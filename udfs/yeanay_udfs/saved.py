@@ -1,12 +1,14 @@
 """A model's arrays as Parquet: a row for each user or item, with its id, and nested lists for the other axes."""
 
+import hashlib
+
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from yeanay_udfs.arrays import Array, Arrays
-from yeanay_udfs.storage import WholeFile, open_file
+from yeanay_udfs.feedback import catalogue_numbers
+from yeanay_udfs.storage import WholeFile, exists, open_file
 
 
 def _to_column(array: Array) -> pa.Array:
@@ -25,26 +27,58 @@ def _to_array(column: pa.ChunkedArray) -> Array:
     return array
 
 
-def write_rows(uri: str, id_name: str, ids: pa.Array, arrays: Arrays) -> None:
-    table = pa.table({id_name: ids} | {name: _to_column(array) for name, array in arrays.items()})
+def _write(uri: str, table: pa.Table) -> None:
     with WholeFile(uri) as file:  # Factors do not compress, and trying triples the time.
         pq.write_table(table, file, compression="none", use_dictionary=False, write_statistics=False)
 
 
-def read_rows(uri: str, id_name: str, ids: pa.Array) -> Arrays:
-    """The arrays with their rows in the order of `ids`, which must be the ids that were saved."""
+def _read(uri: str) -> pa.Table:
     with open_file(uri) as file:
-        table = pq.read_table(file)
-    rows = pc.index_in(ids, value_set=table[id_name].combine_chunks())
-    if rows.null_count or len(ids) != table.num_rows:
-        raise ValueError(f"{uri} was saved for other data")
-    return {name: _to_array(table[name])[rows.to_numpy()] for name in table.column_names if name != id_name}
+        return pq.read_table(file)
+
+
+def write_rows(uri: str, arrays: Arrays) -> None:
+    _write(
+        uri,
+        pa.table({name: array if isinstance(array, pa.Array) else _to_column(array) for name, array in arrays.items()}),
+    )
+
+
+def read_rows(uri: str) -> Arrays:
+    table = _read(uri)
+    return {
+        name: table[name].combine_chunks() if name.endswith("_id") else _to_array(table[name])
+        for name in table.column_names
+    }
 
 
 def save_users(block: int, users: Arrays, pairs: Arrays, *, folder: str) -> Arrays:
-    write_rows(f"{folder}/{block}.parquet", "user_id", pairs["user_ids"], users)
-    return {"saved": np.int64(len(pairs["user_ids"]))}
+    """Only those who have pairs: the others' state is no more than its random start."""
+    rows = np.flatnonzero(np.diff(pairs["indptr"]))
+    write_rows(
+        f"{folder}/{block}.parquet",
+        {"user_id": pairs["user_ids"].take(rows)} | {name: users[name][rows] for name in users},
+    )
+    return {"saved": np.int64(len(rows))}
 
 
-def load_users(block: int, pairs: Arrays, *, folder: str) -> Arrays:
-    return read_rows(f"{folder}/{block}.parquet", "user_id", pairs["user_ids"])
+def load_users(block: int, pairs: Arrays, *, folder: str, any_file: str) -> Arrays:
+    """The block's users as they are today. Those whom the model lacks get zeros."""
+    stored = read_rows(f"{folder}/{block}.parquet" if exists(f"{folder}/{block}.parquet") else f"{folder}/{any_file}")
+    rows = catalogue_numbers(pairs["user_ids"], stored.pop("user_id"))
+    return {
+        name: np.concatenate([array, np.zeros((1, *array.shape[1:]), array.dtype)])[rows]
+        for name, array in stored.items()
+    }
+
+
+def drop_users(block: int, _: Arrays, *, files: list[str], blocks: int, salt: str, digests: list[str]) -> Arrays:
+    erased = set(digests)
+    for uri in files[block::blocks]:
+        table = _read(uri)
+        kept = [
+            hashlib.sha256((salt + user).encode()).hexdigest() not in erased for user in table["user_id"].to_pylist()
+        ]
+        if not all(kept):
+            _write(uri, table.filter(kept))
+    return {"files": np.int64(len(files[block::blocks]))}

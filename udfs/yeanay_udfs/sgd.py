@@ -1,8 +1,8 @@
 """One round of any SGD model on one block, and the merge of the blocks' changes to the items.
 
 An epoch kernel is `epoch(data, users, items, random, settings) -> (loss, samples)`. It changes `users` and `items` in
-place. Each array in `items` has a row for every item. One of them, `steps`, is the row's Adagrad accumulator, which
-grows whenever the row is touched.
+place. Each array in `items`, dense ones aside, has a row for every item. One of them, `steps`, is the row's Adagrad
+accumulator, which grows whenever the row is touched.
 """
 
 from collections.abc import Callable, Iterable
@@ -10,12 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from yeanay_udfs.arrays import Arrays, with_prefix
+from yeanay_udfs.arrays import DENSE, Array, Arrays, with_prefix
 from yeanay_udfs.randomness import stream
 from yeanay_udfs.vectors import aligned_copy
 
 Epoch = Callable[[Arrays, Arrays, Arrays, np.uint64, Any], tuple[float, int]]
 USER, CHANGE = "user.", "change."
+
+
+def _rows(items: Arrays, name: str, touched: Array) -> Any:
+    return items[name] if name.startswith(DENSE) else items[name][touched]
 
 
 def run_round(
@@ -29,7 +33,7 @@ def run_round(
     touched = np.flatnonzero(items["steps"] != shared["steps"])
     return (
         {USER + name: array for name, array in users.items()}
-        | {CHANGE + name: items[name][touched] - shared[name][touched] for name in items}
+        | {CHANGE + name: _rows(items, name, touched) - _rows(shared, name, touched) for name in items}
         | {"touched": touched, "loss": np.float64(loss), "samples": np.int64(samples)}
     )
 
@@ -38,23 +42,29 @@ def keep_users(block: int, last_round: Arrays) -> Arrays:
     return {name: array for name, array in with_prefix(last_round, USER).items() if name != "steps"}
 
 
-def merge_changes(items: Arrays, rounds: Iterable[Arrays]) -> Arrays:
-    """Add up the blocks' changes, each row divided by the root of the number of blocks that really worked on it.
+def merge_changes(items: Arrays, rounds: Iterable[Arrays], damping: float) -> Arrays:
+    """Add up the blocks' changes, each row divided by (the number of blocks that really worked on it)^damping.
 
     A plain sum overshoots, because every block corrects the same error, and a mean stalls. Blocks count by their share
     of the row's gradient, (sum of shares)^2 / (sum of squared shares), so a row that one block owns is not damped.
+    Every sample moves a dense array, so those are averaged.
     """
     changes = {name: np.zeros_like(array) for name, array in items.items()}
-    squares = np.zeros(len(items["steps"]))
+    squares, samples = np.zeros(len(items["steps"])), 0
     for result in rounds:
-        touched = result["touched"]
+        touched, own_samples = result["touched"], int(result["samples"])
         for name, change in changes.items():
-            change[touched] += result[CHANGE + name]
+            if name.startswith(DENSE):
+                change += own_samples * result[CHANGE + name]
+            else:
+                change[touched] += result[CHANGE + name]
         squares[touched] += np.square(result[CHANGE + "steps"], dtype=np.float64)
-    damping = np.divide(np.sqrt(squares), changes["steps"], out=np.zeros_like(squares), where=squares > 0)
+        samples += own_samples
+    sums = np.square(changes["steps"], dtype=np.float64)
+    shares = (np.divide(squares, sums, out=np.zeros_like(squares), where=squares > 0) ** damping).astype(np.float32)
     for name, change in changes.items():
         if name != "steps":
-            change *= damping.astype(np.float32).reshape(-1, *[1] * (change.ndim - 1))
+            change *= 1 / max(samples, 1) if name.startswith(DENSE) else shares.reshape(-1, *[1] * (change.ndim - 1))
         change += items[name]
     return changes
 

@@ -54,6 +54,15 @@ def list_folder(uri: str) -> list[str]:
     return sorted(entry.base_name for entry in filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True)))
 
 
+def list_files(uri: str) -> list[str]:
+    """At any depth."""
+    filesystem, path = locate(uri)
+    entries = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=True))
+    return sorted(
+        uri + entry.path[len(path) :] for entry in entries if entry.is_file and not entry.base_name.startswith(".")
+    )
+
+
 class WholeFile:
     """Writes under another name and then renames, so that a reader or a retried task never sees half a file."""
 

@@ -75,8 +75,8 @@ def _has_opinion(scores: Array) -> bool:
 
 @kernel
 def _cut(
-    scores: Array, rows: Array, served: Array, indptr: Array, excluded: Array, popularity: Array, floor: float,
-    depth: int,
+    scores: Array, rows: Array, served: Array, indptr: Array, excluded: Array, blocked: Array, popularity: Array,
+    floor: float, depth: int,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     best_items = np.full((len(rows), depth), -1, np.int32)
     best_scores = np.zeros((len(rows), depth), np.float32)
@@ -88,6 +88,7 @@ def _cut(
             own[:] = popularity
         for pair in range(indptr[user], indptr[user + 1]):
             own[excluded[pair]] = -np.inf
+        own[blocked] = -np.inf
         if is_served:
             sizes[position] = select_best(own, floor, best_items[position], best_scores[position])
     return best_items, best_scores, sizes
@@ -134,54 +135,69 @@ def _log_relevance(scores: Array, plan: Plan) -> Array:
     return scores if plan.relevance == "exponential" else np.log(np.maximum(scores, np.float32(1e-30)))
 
 
-def rank_users(
-    rows: Array, pairs: Arrays, catalogue: Arrays, users: Arrays, items: Arrays, risk_users: Arrays,
-    risk_items: Arrays, plan: Plan,
-) -> Iterator[Lists]:  # fmt: skip
-    """Lists for the given users, a batch at a time. Under caution a score is ln(relevance x (1 - risk)^caution)."""
-    label, popularity = pairs["label"], catalogue["popularity"]
-    is_excluded = (label == NEGATIVE) & ~pairs["weak"]
-    for excluded_label in plan.excluded_labels:
-        is_excluded |= label == excluded_label
-    excluded = select_pairs(pairs, is_excluded)
-    served = np.diff(select_pairs(pairs, label == POSITIVE)["indptr"]) > 0
-    scorer = find_scorer(plan.scorer)
-    fill = scorer.prepare(pairs, users, items)
-    is_cautious = any(plan.cautions)
-    depth = max(plan.k, plan.candidates) if is_cautious else plan.k
-    batch_size = int(np.clip(_SCORE_BYTES // (4 * len(popularity)), 32, 512))
-    buffer = np.empty((min(batch_size, len(rows)), len(popularity)), np.float32)
-    for start in range(0, len(rows), batch_size):
-        batch = rows[start : start + batch_size]
-        all_scores = buffer[: len(batch)]
-        fill(batch, all_scores)
-        best, best_scores, sizes = _cut(
-            all_scores, batch, served, excluded["indptr"], excluded["items"], popularity, scorer.floor, depth
-        )
-        shape = (len(plan.cautions), len(batch), plan.k)
-        lists, scores = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
-        if is_cautious:
-            relevance = _log_relevance(best_scores, plan)
-            safety = _log_safety(
-                best, sizes, batch, risk_users["vectors"], risk_users["bias"], risk_items["vectors"], risk_items["bias"]
+class Ranker:
+    """Under caution a score is ln(relevance x (1 - risk)^caution)."""
+
+    def __init__(self, catalogue: Arrays, items: Arrays, risk_items: Arrays, plan: Plan) -> None:
+        self.catalogue, self.risk_items, self.plan = catalogue, risk_items, plan
+        scorer = find_scorer(plan.scorer)
+        self.fill, self.floor = scorer.prepare(items), scorer.floor
+        self.blocked = np.flatnonzero(catalogue["blocked"])
+
+    def rank(self, rows: Array, pairs: Arrays, users: Arrays, risk_users: Arrays, k: int) -> Iterator[Lists]:
+        """Lists for the given users, who are ascending, a batch at a time."""
+        plan, label, popularity = self.plan, pairs["label"], self.catalogue["popularity"]
+        is_excluded = (label == NEGATIVE) & ~pairs["weak"]
+        for excluded_label in plan.excluded_labels:
+            is_excluded |= label == excluded_label
+        excluded = select_pairs(pairs, is_excluded)
+        served = np.diff(select_pairs(pairs, label == POSITIVE)["indptr"]) > 0
+        is_cautious = any(plan.cautions)
+        depth = max(k, plan.candidates) if is_cautious else k
+        batch_size = min(max(_SCORE_BYTES // (4 * len(popularity)), 32), 512)
+        buffer = np.empty((min(batch_size, len(rows)), len(popularity)), np.float32)
+        for start in range(0, len(rows), batch_size):
+            batch = rows[start : start + batch_size]
+            all_scores = buffer[: len(batch)]
+            self.fill(pairs, users, batch, all_scores)
+            best, best_scores, sizes = _cut(
+                all_scores,
+                batch,
+                served,
+                excluded["indptr"],
+                excluded["items"],
+                self.blocked,
+                popularity,
+                self.floor,
+                depth,
             )
-        for index, caution in enumerate(plan.cautions):
-            if caution:
-                _reorder(best, sizes, relevance + np.float32(caution) * safety, lists[index], scores[index])
-            else:
-                lists[index], scores[index] = best[:, : plan.k], best_scores[:, : plan.k]
-        sizes = np.minimum(sizes, plan.k)
-        _fill_up(all_scores, sizes, catalogue["popular_order"], popularity, lists, scores)
-        yield Lists(batch, all_scores, lists, scores, sizes)
+            shape = (len(plan.cautions), len(batch), k)
+            lists, scores = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
+            if is_cautious:
+                relevance = _log_relevance(best_scores, plan)
+                risk = (side[name] for side in (risk_users, self.risk_items) for name in ("vectors", "bias"))
+                safety = _log_safety(best, sizes, batch, *risk)
+            for index, caution in enumerate(plan.cautions):
+                if caution:
+                    _reorder(best, sizes, relevance + np.float32(caution) * safety, lists[index], scores[index])
+                else:
+                    lists[index], scores[index] = best[:, :k], best_scores[:, :k]
+            sizes = np.minimum(sizes, k)
+            _fill_up(all_scores, sizes, self.catalogue["popular_order"], popularity, lists, scores)
+            yield Lists(batch, all_scores, lists, scores, sizes)
 
 
-def make_lists(block: int, pairs: Arrays, catalogue: Arrays, *model: Arrays, plan: Plan) -> Arrays:
+def make_lists(
+    block: int, pairs: Arrays, catalogue: Arrays, users: Arrays, model: Arrays, risk_users: Arrays, risk_items: Arrays,
+    *, plan: Plan,
+) -> Arrays:  # fmt: skip
     """The published lists of every user of a block, at the plan's one caution."""
     user_count = len(pairs["indptr"]) - 1
     items, scores = np.empty((user_count, plan.k), np.int32), np.empty((user_count, plan.k), np.float32)
     from_model = np.empty(user_count, np.int32)
-    users, item_state, risk_users, risk_items = model
-    for batch in rank_users(np.arange(user_count), pairs, catalogue, users, item_state, risk_users, risk_items, plan):
+    for batch in Ranker(catalogue, model, risk_items, plan).rank(
+        np.arange(user_count), pairs, users, risk_users, plan.k
+    ):
         items[batch.rows], scores[batch.rows], from_model[batch.rows] = (
             batch.items[0],
             batch.scores[0],
@@ -191,6 +207,7 @@ def make_lists(block: int, pairs: Arrays, catalogue: Arrays, *model: Arrays, pla
         "items": items,
         "scores": scores,
         "from_model": from_model,
+        "is_listed": np.bincount(items[items >= 0], minlength=len(catalogue["popularity"])) > 0,
         "users": np.int64(user_count),
         "rows": np.int64(np.count_nonzero(items >= 0)),
         "fallback_users": np.int64(np.count_nonzero((from_model == 0) & (items[:, 0] >= 0))),
@@ -199,17 +216,20 @@ def make_lists(block: int, pairs: Arrays, catalogue: Arrays, *model: Arrays, pla
     }
 
 
-def list_rows(block: int, lists: Arrays, pairs: Arrays, catalogue: Arrays) -> Iterator[pa.Table]:
-    step = max(1, 1_000_000 // lists["items"].shape[1])
+def list_rows(block: int, lists: Arrays, pairs: Arrays, catalogue: Arrays, because: Arrays) -> Iterator[pa.Table]:
+    step, item_ids = max(1, 1_000_000 // lists["items"].shape[1]), catalogue["item_ids"].cast(pa.string())
     for start in range(0, len(lists["items"]), step):
         users, slots = np.nonzero(lists["items"][start : start + step] >= 0)
         users += start
-        yield pa.table(
-            {
-                "user_id": pairs["user_ids"].take(users).cast(pa.string()),
-                "rank": (slots + 1).astype(np.int32),
-                "item_id": catalogue["item_ids"].take(lists["items"][users, slots]).cast(pa.string()),
-                "score": lists["scores"][users, slots],
-                "source": pa.array(["fallback", "model"]).take((slots < lists["from_model"][users]).astype(np.int8)),
-            }
-        )
+        columns = {
+            "user_id": pairs["user_ids"].take(users).cast(pa.string()),
+            "rank": (slots + 1).astype(np.int32),
+            "item_id": item_ids.take(lists["items"][users, slots]),
+            "score": lists["scores"][users, slots],
+            "source": pa.array(["fallback", "model"]).take((slots < lists["from_model"][users]).astype(np.int8)),
+        }
+        if because:
+            reasons = because["reasons"][users, slots]
+            ends = np.append(0, np.cumsum((reasons >= 0).sum(axis=1))).astype(np.int32)
+            columns["because"] = pa.ListArray.from_arrays(ends, item_ids.take(reasons[reasons >= 0]))
+        yield pa.table(columns)

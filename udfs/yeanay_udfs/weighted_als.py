@@ -7,54 +7,39 @@ and t = 0. With Y the other side's vectors, a row x solves
 
 With L L' = Y'Y + reg I, w = L^-1 y and z = L' x this is (I + sum (c - 1) w w') z = sum c t w. That system is well
 conditioned and has no dense term, so a few conjugate gradient steps from the last solution are enough.
-
-Item i belongs to item block i mod the block count. A user block sends each item block the vectors of only those users
-who have a pair there.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from yeanay_udfs.arrays import NEGATIVE, POSITIVE, Array, Arrays
-from yeanay_udfs.events import sort_pairs
-from yeanay_udfs.feedback import pair_users, select_pairs
+from yeanay_udfs.arrays import POSITIVE, Array, Arrays
+from yeanay_udfs.by_item import route_pairs
+from yeanay_udfs.feedback import select_pairs
 from yeanay_udfs.jit import inline, kernel
-from yeanay_udfs.tasks import addressed
 from yeanay_udfs.vectors import add_row, aligned_copy, dot_rows
 
 _SOLUTION, _RESIDUAL, _DIRECTION, _PRODUCT, _TARGET = range(5)
 
 
-def prepare_users(
+class Settings(NamedTuple):
+    regularization: float
+    steps: int
+
+
+def prepare(
     block: int, pairs: Arrays, weights: Arrays, *, alpha: float, negative_weight: float, negative_target: float,
     item_blocks: int,
 ) -> Arrays:  # fmt: skip
-    """Each observed pair's `extra` confidence c - 1 and `target`: by user, and addressed to the item blocks."""
+    """Each observed pair's `extra` confidence c - 1 and its `target`."""
     observed = select_pairs(pairs | weights, weights["weight"] > 0, "label", "weight")
-    is_negative = observed["label"] == NEGATIVE
-    extra = observed["weight"] * np.where(is_negative, np.float32(alpha * negative_weight), np.float32(alpha))
-    target = np.where(observed["label"] == POSITIVE, np.float32(1), np.float32(negative_target))
-    prepared = {"indptr": observed["indptr"], "columns": observed["items"], "extra": extra, "target": target}
-    users, user_count = pair_users(observed), len(observed["indptr"]) - 1
-    owners = (observed["items"] % item_blocks).astype(np.uint16 if item_blocks < 2**16 else np.int32)
-    by_owner = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners, minlength=item_blocks))[:-1])
-    for owner, own in enumerate(by_owner):
-        is_sent = np.bincount(users[own], minlength=user_count) > 0
-        slots = (np.cumsum(is_sent) - 1).astype(np.int32)[users[own]]
-        rows = observed["items"][own] // item_blocks
-        prepared |= addressed(owner, rows=rows, slots=slots, extra=extra[own], target=target[own])
-        prepared |= {f"sent_to_{owner}": np.flatnonzero(is_sent)} | addressed(owner, sent=np.array([is_sent.sum()]))
-    return prepared
-
-
-def prepare_items(block: int, inbox: Arrays, *, item_count: int, item_blocks: int) -> Arrays:
-    """The pairs of this block's items, with each user numbered by its place among the vectors that will arrive."""
-    starts = np.cumsum([0, *np.concatenate(inbox["sent"])])
-    columns = np.concatenate([slots + np.int32(start) for slots, start in zip(inbox["slots"], starts, strict=False)])
-    rows = np.concatenate(inbox["rows"])
-    indptr, order = sort_pairs(rows, columns, len(range(block, item_count, item_blocks)))
-    by_item = {name: np.concatenate(inbox[name])[order] for name in ("extra", "target")}
-    return {"indptr": indptr, "columns": columns[order]} | by_item
+    is_positive = observed.pop("label") == POSITIVE
+    observed["extra"] = observed.pop("weight") * np.where(
+        is_positive, np.float32(alpha), np.float32(alpha * negative_weight)
+    )
+    observed["target"] = np.where(is_positive, np.float32(1), np.float32(negative_target))
+    return route_pairs(observed, item_blocks)
 
 
 @inline
@@ -102,46 +87,11 @@ def _solve(indptr: Array, columns: Array, extra: Array, target: Array, fixed: Ar
     return loss
 
 
-def solve_rows(
-    data: Arrays, fixed: Array, gram: Array, start: Array, regularization: float, steps: int
-) -> tuple[Array, float]:
-    """`gram` is Y'Y of the whole other side, of which `fixed` holds the rows that `data` refers to."""
-    lower = cholesky(gram + regularization * np.eye(len(gram)), lower=True)
+def solve(data: Arrays, own: Arrays, other: Arrays, gram: Array, settings: Settings) -> tuple[Arrays, float]:
+    """`gram` is Y'Y of the whole other side, of which `other` holds the rows that `data` refers to."""
+    start = own["vectors"] if own else np.zeros((len(data["indptr"]) - 1, len(gram)), np.float32)
+    lower = cholesky(gram + settings.regularization * np.eye(len(gram)), lower=True)
     inverse = solve_triangular(lower, np.eye(len(gram)), lower=True).astype(np.float32)
-    rows, whitened = start @ lower.astype(np.float32), aligned_copy(fixed @ inverse.T)
-    loss = _solve(data["indptr"], data["columns"], data["extra"], data["target"], whitened, rows, steps)
-    return rows @ inverse, loss
-
-
-def gram_matrix(vectors: Array) -> Array:
-    return (vectors.T @ vectors).astype(np.float64)
-
-
-def update_users(
-    block: int, data: Arrays, previous: Arrays, items: Arrays, *, regularization: float, steps: int, item_blocks: int
-) -> Arrays:
-    start = previous["vectors"] if previous else np.zeros((len(data["indptr"]) - 1, len(items["gram"])), np.float32)
-    vectors, loss = solve_rows(data, items["vectors"], items["gram"], start, regularization, steps)
-    result = {"vectors": vectors, "gram": gram_matrix(vectors), "loss": np.float64(loss)}
-    for owner in range(item_blocks):
-        result |= addressed(owner, vectors=vectors[data[f"sent_to_{owner}"]])
-    return result
-
-
-def update_items(
-    block: int,
-    data: Arrays,
-    inbox: Arrays,
-    items: Arrays,
-    *,
-    gram: Array,
-    regularization: float,
-    steps: int,
-    item_blocks: int,
-) -> Arrays:
-    start = items["vectors"][block::item_blocks]
-    return {"vectors": solve_rows(data, np.concatenate(inbox["vectors"]), gram, start, regularization, steps)[0]}
-
-
-def keep_vectors(block: int, users: Arrays) -> Arrays:
-    return {"vectors": users["vectors"]}
+    rows, whitened = start @ lower.astype(np.float32), aligned_copy(other["vectors"] @ inverse.T)
+    loss = _solve(data["indptr"], data["columns"], data["extra"], data["target"], whitened, rows, settings.steps)
+    return {"vectors": rows @ inverse}, loss

@@ -8,20 +8,35 @@ from pydantic import ValidationError
 from yeanay.errors import suggest
 from yeanay.models.als import Als
 from yeanay.models.base import Model
+from yeanay.models.baseline import Baseline
 from yeanay.models.blend import Blend
 from yeanay.models.bpr import Bpr
+from yeanay.models.buy_again import BuyAgain
 from yeanay.models.ease import Ease
+from yeanay.models.item2vec import Item2Vec
+from yeanay.models.knn import ItemKnn, UserKnn
+from yeanay.models.mf import Mf
+from yeanay.models.neumf import NeuMf
 from yeanay.models.popularity import Popularity
 from yeanay.models.signed_als import SignedAls
+from yeanay.models.svd import Svd
 
 __all__ = ["MODEL_TYPES", "Model", "parse_models"]
 
 MODEL_TYPES: dict[str, type[Model]] = {
     "popularity": Popularity,
+    "buy_again": BuyAgain,
+    "baseline": Baseline,
     "als": Als,
     "signed_als": SignedAls,
     "bpr": Bpr,
     "ease": Ease,
+    "item_knn": ItemKnn,
+    "user_knn": UserKnn,
+    "item2vec": Item2Vec,
+    "svd": Svd,
+    "mf": Mf,
+    "neumf": NeuMf,
     "blend": Blend,
 }
 
@@ -37,8 +52,8 @@ def _parse_model(name: str, settings: Any, by_time: bool) -> Model:
     kind = str(settings["type"])
     if kind not in MODEL_TYPES:
         raise ValueError(f"'{kind}' is not a model type; {suggest(kind, MODEL_TYPES)}")
-    if name == "popularity" and kind != name:
-        raise ValueError("the name 'popularity' is kept for the baseline")
+    if name in ("popularity", "buy_again", "baseline") and kind != name:
+        raise ValueError(f"the name '{name}' is kept for the baseline of that type")
     if "recency" in MODEL_TYPES[kind].model_fields and settings.get("recency") is None:
         settings["recency"] = by_time
     try:

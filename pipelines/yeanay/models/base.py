@@ -12,14 +12,13 @@ from yeanay.feedback import Feedback
 from yeanay.settings import Partitions, Section
 from yeanay_udfs.arrays import Arrays
 from yeanay_udfs.feedback import training_weights
+from yeanay_udfs.prediction import predict_factors
 from yeanay_udfs.tasks import Blocks
 
 Rank = Annotated[int, Field(ge=1, le=1024)]
 Epochs = Annotated[int, Field(ge=1, le=10_000)]
 # progress(epochs in all, this epoch's figures)
 Progress = Callable[[int, dict[str, float]], None]
-# With `recency`, a pair's weight falls towards a tenth, halving the rest in every sixteenth of the log's span.
-_HALF_LIFE_SHARE, _OLDEST_WEIGHT = 1 / 16, 0.1
 _OF_NEGATIVES = re.compile("negative_|rejected")
 
 
@@ -38,19 +37,30 @@ class Range(NamedTuple):
 @dataclass(frozen=True)
 class Fitted:
     scorer: str  # as yeanay_udfs.scoring.find_scorer takes it
-    items: Arrays  # each with a row for every item of the catalogue, or a single number
+    items: Arrays  # each a single number, a dense array, or with a row for every item of the catalogue
     users: Blocks | None = None  # each with a row for every user of its block
     # What caution multiplies: the score clipped at 0, or exp(score).
     relevance: Literal["linear", "exponential"] = "linear"
+    fold_in: str | None = None  # as yeanay_udfs.fold_in takes it; None if new users cannot be served
     notes: list[str] = field(default_factory=list)  # advice for whoever reads the run
 
 
 class Model(Section):
     type: str
     search: ClassVar[dict[str, Range]] = {}
+    has_item_vectors: ClassVar[bool] = True
 
     @abstractmethod
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted: ...
+
+    @property
+    def prediction(self) -> Literal["purpose", "able"] | None:
+        """Whether predicting a pair's value is what the model is for, something that it can also do, or neither."""
+        return None
+
+    def predict(self, fitted: Fitted, feedback: Feedback, queries: Blocks) -> Blocks:
+        """A raw `prediction` of `feedback.target` for each query; NaN where the model has nothing to go by."""
+        return feedback.executors.map(predict_factors, queries, fitted.users, feedback.executors.share(fitted.items))
 
     def ranges(self) -> dict[str, Range]:
         """What is worth searching under these settings."""
@@ -58,7 +68,7 @@ class Model(Section):
         return {key: bounds for key, bounds in self.search.items() if uses_negatives or not _OF_NEGATIVES.search(key)}
 
     def unmet_need(self, roles: set[str]) -> str | None:
-        """Why these settings cannot work on a log with these `input.columns`, to follow the model's name."""
+        """Why these settings cannot work here, on a log with these `input.columns`; it follows the model's name."""
         return None
 
     def refuse_if_too_large(self, feedback: Feedback) -> None:
@@ -70,7 +80,7 @@ class Model(Section):
 
 
 class BlockModel(Model):
-    """A model that trains block by block, so that its result depends on how many there are."""
+    """A model that trains block by block."""
 
     partitions: Partitions | None = None
 
@@ -89,9 +99,16 @@ class WeightedModel(BlockModel):
     def unmet_need(self, roles: set[str]) -> str | None:
         return "sets recency, which needs input.columns.time" if self.recency and "time" not in roles else None
 
-    def weights(self, feedback: Feedback) -> tuple[Blocks, float]:
-        """Each pair's `weight`, and the scale at which the positives' average 1, so that settings suit any log."""
-        first, last = feedback.span or (0, 0)
-        recency = (last, (last - first) * _HALF_LIFE_SHARE, _OLDEST_WEIGHT) if self.recency and first < last else None
+    def weights(self, feedback: Feedback) -> tuple[Blocks, dict[str, float]]:
+        """Each pair's `weight`, and the numbers behind it. At `scale` the positives average 1, whatever the log."""
+        recency = feedback.recency if self.recency else None
         weights = feedback.executors.map(training_weights, feedback.pairs, negatives=self.negatives, recency=recency)
-        return weights, feedback.label_counts["positive"] / (float(weights.total("positive_sum")) or 1.0)
+        scale = feedback.label_counts["positive"] / (float(weights.total("positive_sum")) or 1.0)
+        latest, half_life, floor = recency or (0, 0.0, 1.0)
+        return weights, {
+            "scale": scale,
+            "negatives": self.negatives,
+            "latest": latest,
+            "half_life": half_life,
+            "floor": floor,
+        }

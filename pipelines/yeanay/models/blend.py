@@ -1,6 +1,6 @@
 """A weighted sum of other models' scores. Models of different kinds err differently, so the sum beats each."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
@@ -15,6 +15,8 @@ class Blend(Model):
     """Named as under `models`. They share the run's partitions."""
     weights: dict[str, float] = {}
     """By member; 1 by default. Scores of ease and ALS lie near 0 to 1, and those of bpr spread about 4 times wider."""
+
+    has_item_vectors: ClassVar = False
 
     @field_validator("members", mode="before")
     @classmethod
@@ -51,5 +53,7 @@ class Blend(Model):
         )
         feedback.executors.release(*(fitted.users for fitted in fits))
         relevance: Any = "exponential" if any(fitted.relevance == "exponential" for fitted in fits) else "linear"
+        fold_ins = [fitted.fold_in for fitted in fits if fitted.fold_in]
+        fold_in = BLEND_SIGN.join(fold_ins) if len(fold_ins) == len(fits) else None
         notes = [note for fitted in fits for note in fitted.notes]
-        return Fitted(BLEND_SIGN.join(fitted.scorer for fitted in fits), items, users, relevance, notes)
+        return Fitted(BLEND_SIGN.join(fitted.scorer for fitted in fits), items, users, relevance, fold_in, notes)

@@ -38,18 +38,22 @@ class Bpr(WeightedModel):
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
         executors = feedback.executors
-        weights, scale = self.weights(feedback)
-        data = executors.map(bpr.prepare, feedback.pairs, weights, scale=scale)
+        weights, numbers = self.weights(feedback)
+        settings = bpr.Settings(*(getattr(self, name) for name in bpr.Settings._fields))
+        data = executors.map(bpr.prepare, feedback.pairs, weights, scale=numbers["scale"])
         users, items = train_rounds(
             executors,
             data,
             bpr.epoch,
-            bpr.Settings(*(getattr(self, name) for name in bpr.Settings._fields)),
+            settings,
             items=sgd.start_vectors(feedback.item_count, self.rank, seed),
             start_users=partial(sgd.start_users, rank=self.rank, seed=seed),
             epochs=self.epochs,
             seed=seed,
             progress=progress,
+            damping=0.25,  # A pair that is in order stops pulling, so blocks overshoot less than under a squared error.
         )
         executors.release(weights, data)
-        return Fitted("factors", items, users, relevance="exponential")
+        return Fitted(
+            "factors", items | numbers | settings._asdict() | {"epochs": self.epochs}, users, "exponential", "bpr"
+        )

@@ -55,4 +55,4 @@ class Ease(Model):
             weights = ease.solve(gram, self.regularization, np.array([1, self.negative_target, 0])[:channels])
         except np.linalg.LinAlgError:
             raise YeanayError("ease cannot be solved with so little regularization: raise it.") from None
-        return Fitted("channels", {"weights": weights})
+        return Fitted("channels", {"weights": weights}, fold_in="history")

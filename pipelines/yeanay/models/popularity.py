@@ -1,5 +1,7 @@
 """The same list for everyone: the baseline, and the fallback of every other model."""
 
+from typing import ClassVar
+
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted, Model, Progress, no_progress
 from yeanay.settings import Duration
@@ -10,5 +12,7 @@ class Popularity(Model):
     window: Duration | None = None
     """How far back positives count, where there are times. Default: a tenth of the log's span, from 1 to 28 days."""
 
+    has_item_vectors: ClassVar = False
+
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        return Fitted("constant", {"scores": feedback.popularity(self.window)})
+        return Fitted("constant", {"scores": feedback.popularity(self.window)}, fold_in="history")

@@ -44,4 +44,8 @@ class Risk(Section):
             seed=seed,
             progress=progress,
         )
-        return Fitted("factors", items | {"bias": items["bias"] + settings.prior}, users)
+        return Fitted(
+            "factors",
+            items | {"bias": items["bias"] + settings.prior, "epochs": self.epochs} | settings._asdict(),
+            users,
+        )

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
+from yeanay.training import alternate
 from yeanay_udfs import sgd, weighted_als
 from yeanay_udfs.arrays import POSITIVE
-from yeanay_udfs.tasks import Inbox
 
 
 class SignedAls(WeightedModel):
@@ -40,34 +40,22 @@ class SignedAls(WeightedModel):
         return float(self.regularization * np.sqrt((1 + self.alpha) * max(likes @ likes / max(likes.sum(), 1), 1)))
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        executors, count = feedback.executors, min(feedback.partitions, feedback.item_count)
-        weights, scale = self.weights(feedback)
-        by_user = executors.map(
-            weighted_als.prepare_users, feedback.pairs, weights, alpha=self.alpha * scale, item_blocks=count,
-            negative_weight=self.negative_weight, negative_target=self.negative_target,
+        weights, numbers = self.weights(feedback)
+        signs = {"negative_weight": self.negative_weight, "negative_target": self.negative_target}
+        by_user = feedback.executors.map(
+            weighted_als.prepare, feedback.pairs, weights, alpha=self.alpha * numbers["scale"], **signs,
+            item_blocks=feedback.item_blocks,
         )  # fmt: skip
-        by_item = executors.map(
-            weighted_als.prepare_items, Inbox(by_user, count), item_count=feedback.item_count, item_blocks=count
+        feedback.executors.release(weights)
+        vectors, penalty = sgd.start_vectors(feedback.item_count, self.rank, seed)["vectors"], self.penalty(feedback)
+
+        def report(loss: float) -> None:
+            loss += penalty * float(np.square(vectors, dtype=np.float64).sum())
+            progress(self.epochs, {"loss": loss / max(feedback.user_count, 1)})
+
+        settings, solvers = weighted_als.Settings(penalty, self.solver_steps), (weighted_als.solve, weighted_als.solve)
+        users = alternate(
+            feedback, by_user, solvers, settings, items={"vectors": vectors}, epochs=self.epochs, report=report
         )
-        penalty = self.penalty(feedback)
-        solver = {"regularization": penalty, "steps": self.solver_steps, "item_blocks": count}
-        vectors, users = sgd.start_vectors(feedback.item_count, self.rank, seed)["vectors"], None
-        # Users are solved last, so that theirs are the vectors that fit the final items.
-        for epoch in range(self.epochs + 1):
-            items = executors.share({"vectors": vectors, "gram": weighted_als.gram_matrix(vectors)})
-            previous, users = users, executors.map(weighted_als.update_users, by_user, users, items, **solver)
-            if epoch:
-                loss = users.total("loss") + penalty * np.square(vectors, dtype=np.float64).sum()
-                progress(self.epochs, {"loss": float(loss) / max(feedback.user_count, 1)})
-            solved = None
-            if epoch < self.epochs:
-                solved = executors.map(
-                    weighted_als.update_items, by_item, Inbox(users, count), items, gram=users.total("gram"), **solver
-                )
-                for block, arrays in enumerate(solved.each()):
-                    vectors[block::count] = arrays["vectors"]
-            executors.release(previous, items, solved)
-        assert users is not None
-        kept = executors.map(weighted_als.keep_vectors, users)
-        executors.release(weights, by_user, by_item, users)
-        return Fitted("factors", {"vectors": vectors}, kept)
+        numbers |= signs | {"alpha": self.alpha, "penalty": penalty, "penalty_per_positive": 0}
+        return Fitted("factors", {"vectors": vectors} | numbers, users, fold_in="least_squares")

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from yeanay.config import Items
+from yeanay.executors import Executors
 from yeanay.ranking import Lists
 from yeanay.settings import Record
-from yeanay.sources import find_column, open_input, union
+from yeanay.sources import read_lookup
 from yeanay_udfs.samples import sample_users
 
 _USERS = 4
@@ -22,12 +22,9 @@ class Sample(Record):
     rejected_count: int
 
 
-def item_titles(spark: SparkSession, source: Items, ids: Iterable[str]) -> dict[str, str]:
-    rows = union(open_input(spark, source, "items")[0])
-    item, title = (
-        F.col(find_column(rows, f"items.columns.{role}", name)).cast("string") for role, name in source.columns
-    )
-    return dict(map(tuple, rows.where(item.isin(*ids) & title.isNotNull()).groupBy(item).agg(F.min(title)).collect()))
+def _titles(executors: Executors, source: Items, ids: Iterable[str]) -> dict[str, str]:
+    rows = read_lookup(executors, source, "items").where(F.col("item").isin(*ids) & F.col("title").isNotNull())
+    return dict(map(tuple, rows.groupBy("item").agg(F.min("title")).collect()))
 
 
 def pick_samples(lists: Lists, source: Items | None) -> list[Sample]:
@@ -41,7 +38,7 @@ def pick_samples(lists: Lists, source: Items | None) -> list[Sample]:
             users.append((merit, ids, arrays["counts"][row]))
     users = sorted(users, key=lambda user: -user[0])[:_USERS]
     shown = {item for _, ids, _ in users for own in ids.values() for item in own}
-    titles = item_titles(feedback.executors.spark, source, shown) if source and shown else {}
+    titles = _titles(feedback.executors, source, shown) if source and shown else {}
     return [
         Sample(
             **{kind: [titles.get(item, item) for item in own] for kind, own in ids.items()},

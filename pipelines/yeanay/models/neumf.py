@@ -1,0 +1,58 @@
+"""Neural matrix factorisation in PyTorch, trained on the executors."""
+
+from functools import partial
+from importlib.util import find_spec
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from yeanay.feedback import Feedback
+from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
+from yeanay.training import train_rounds
+from yeanay_udfs import bpr, neumf, sgd
+
+
+class NeuMf(WeightedModel):
+    type: str = "neumf"
+    rank: Rank = 32
+    """Of each of the two towers' embeddings."""
+    layers: Annotated[list[Rank], Field(min_length=1, max_length=8)] = [32, 16]
+    epochs: Epochs = 20
+    learning_rate: float = Field(default=0.4, gt=0)
+    regularization: float = Field(default=0.005, ge=0)
+    dense_learning_rate: float = Field(default=0.001, gt=0)
+    sampled: int = Field(default=4, ge=1, le=100)
+    """Unseen items drawn for each liked one."""
+    negative_weight: float = Field(default=0.5, ge=0)
+    """How much a rejected item counts, where a sampled unseen one counts 1."""
+    batch_size: int = Field(default=2048, ge=1, le=1_000_000)
+
+    search: ClassVar = {
+        "rank": Range(8, 64),
+        "learning_rate": Range(0.1, 1.0),
+        "regularization": Range(0.001, 0.05),
+        "negative_weight": Range(0.1, 4.0),
+    }
+
+    def unmet_need(self, roles: set[str]) -> str | None:
+        if find_spec("torch") is None:
+            return "needs PyTorch: install yeanay's 'neural' extra (pip install '.[neural]') on the driver and the executors"
+        return super().unmet_need(roles)
+
+    def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
+        executors, (weights, numbers) = feedback.executors, self.weights(feedback)
+        data = executors.map(bpr.prepare, feedback.pairs, weights, scale=numbers["scale"])
+        users, items = train_rounds(
+            executors,
+            data,
+            neumf.epoch,
+            neumf.Settings(*(getattr(self, name) for name in neumf.Settings._fields)),
+            items=sgd.start_vectors(feedback.item_count, 2 * self.rank, seed)
+            | neumf.start_network(self.rank, self.layers, seed),
+            start_users=partial(sgd.start_users, rank=2 * self.rank, seed=seed),
+            epochs=self.epochs,
+            seed=seed,
+            progress=progress,
+        )
+        executors.release(weights, data)
+        return Fitted("network", items, users, relevance="exponential")

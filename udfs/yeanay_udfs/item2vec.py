@@ -1,0 +1,161 @@
+"""Word2vec over sequences of items, by negative sampling: skip-gram (SGNS) and CBOW."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+
+from yeanay_udfs.arrays import NEGATIVE, POSITIVE, Array, Arrays
+from yeanay_udfs.events import TRAIN
+from yeanay_udfs.feedback import catalogue_numbers, pair_users
+from yeanay_udfs.jit import inline, kernel
+from yeanay_udfs.randomness import draw, stream, uniform
+from yeanay_udfs.vectors import add_row, dot_rows, sigmoid
+
+_INPUT, _GRADIENT = 0, 1
+
+
+class Settings(NamedTuple):
+    is_cbow: bool
+    window: int
+    noise_items: int
+    learning_rate: float
+
+
+def make_sequences(
+    block: int, events: Arrays, split: Arrays, pairs: Arrays, catalogue: Arrays, *, rule_labels: Array, subsample: float
+) -> Arrays:
+    """The positive events of pairs that are still positive, by user, session and time; and the sampling tables."""
+    counts = catalogue["positives"].astype(np.float64)
+    users, items = pair_users(events), catalogue_numbers(events["item_ids"], catalogue["item_ids"])[events["items"]]
+    kept = np.flatnonzero((rule_labels[events["rule"]] == POSITIVE) & (split.get("parts", TRAIN) == TRAIN))
+    pair_keys = pair_users(pairs) * np.int64(len(counts)) + pairs["items"]
+    kept = kept[
+        pairs["label"][np.searchsorted(pair_keys, users[kept] * np.int64(len(counts)) + items[kept])] == POSITIVE
+    ]
+    session, time = (
+        events[name][kept] if name in events else np.zeros(len(kept), np.int64) for name in ("session", "time")
+    )
+    users, order = users[kept], np.lexsort((time, session, users[kept]))
+    session, time = session[order], time[order]
+    starts = np.flatnonzero((np.diff(users, prepend=-1) != 0) | (np.diff(session, prepend=0) != 0))
+    share = np.maximum(counts, 1) / max(counts.sum(), 1)
+    noise = np.cumsum(counts**0.75)
+    table_size = max(2**16, 16 * len(counts))
+    return {
+        "indptr": np.append(starts, len(kept)),
+        "items": items[kept][order],
+        "time": time,
+        "keep": (np.sqrt(subsample / share) + subsample / share if subsample else np.ones(len(counts))),
+        "noise": np.searchsorted(noise, (np.arange(table_size) + 0.5) / table_size * noise[-1]).astype(np.int32),
+    }
+
+
+@kernel
+def thin(items: Array, time: Array, keep: Array, random: np.uint64, out: Array) -> tuple[np.uint64, int]:
+    """Drop frequent items at random, and shuffle those of one time, whose order means nothing."""
+    size = same_from = 0
+    for position, item in enumerate(items):
+        if position and time[position] != time[position - 1]:
+            same_from = size
+        random, chance = uniform(random)
+        if chance < keep[item]:
+            random, swap = draw(random, size - same_from + 1)
+            out[size] = out[same_from + swap]
+            out[same_from + swap] = item
+            size += 1
+    return random, size
+
+
+@inline
+def _contrast(
+    work: Array, target: int, contexts: Array, steps: Array, noise: Array, random: np.uint64, settings: Settings
+) -> tuple[np.uint64, np.float32]:
+    """Move the target's context vector towards the input and some noise items' away; leave the input's gradient."""
+    errors, rate = np.float32(0), np.float32(settings.learning_rate)
+    for column in range(work.shape[1]):
+        work[_GRADIENT, column] = 0
+    for slot in range(settings.noise_items + 1):
+        item = np.uint64(target)
+        if slot:
+            random, position = draw(random, len(noise))
+            item = np.uint64(noise[position])
+            if item == target:
+                continue
+        error = np.float32(slot == 0) - sigmoid(dot_rows(work, _INPUT, contexts, int(item)))
+        errors += error * error
+        steps[item] += error * error + np.float32(1e-3)
+        move = rate * error / np.sqrt(steps[item])
+        for column in range(work.shape[1]):
+            context = contexts[item, column]
+            work[_GRADIENT, column] += error * context
+            contexts[item, column] = context + move * work[_INPUT, column]
+    return random, errors
+
+
+@kernel
+def _epoch(
+    indptr: Array, items: Array, time: Array, keep: Array, noise: Array, vectors: Array, contexts: Array, steps: Array,
+    order: Array, random: np.uint64, settings: Settings,
+) -> tuple[float, int]:  # fmt: skip
+    work, sequence = np.empty((2, vectors.shape[1]), np.float32), np.empty(len(items), np.int32)
+    loss, samples, rate = 0.0, 0, np.float32(settings.learning_rate)
+    for number in order:
+        first, last = indptr[number], indptr[number + 1]
+        random, size = thin(items[first:last], time[first:last], keep, random, sequence)
+        for centre in range(size if size > 1 else 0):
+            random, reach = draw(random, settings.window)
+            left, right = max(centre - reach - 1, 0), min(centre + reach + 2, size)
+            # CBOW takes the window as one input; skip-gram takes each of its items in turn.
+            width = right - left if settings.is_cbow else 1
+            for start in range(left, right, width):
+                if width == 1 and start == centre:
+                    continue
+                share = np.float32(1 / max(width - 1, 1))
+                for column in range(work.shape[1]):
+                    work[_INPUT, column] = 0
+                for at in range(start, start + width):
+                    add_row(work, _INPUT, share * np.float32(at != centre), vectors, sequence[at])
+                random, errors = _contrast(work, sequence[centre], contexts, steps, noise, random, settings)
+                for at in range(start, start + width):
+                    if at != centre:
+                        steps[sequence[at]] += share * errors + np.float32(1e-3)
+                        add_row(vectors, sequence[at], rate / np.sqrt(steps[sequence[at]]), work, _GRADIENT)
+                loss, samples = loss + float(errors), samples + 1
+    return loss, samples
+
+
+def epoch(data: Arrays, users: Arrays, items: Arrays, random: np.uint64, settings: Settings) -> tuple[float, int]:
+    """A sample is a pair for skip-gram and a window for CBOW; the loss is its summed squared error."""
+    order: Array = np.random.default_rng(random).permutation(len(data["indptr"]) - 1)
+    return _epoch(
+        data["indptr"], data["items"], data["time"], data["keep"], data["noise"], items["vectors"], items["contexts"],
+        items["steps"], order, random, settings,
+    )  # fmt: skip
+
+
+def no_users(block: int, data: Arrays) -> Arrays:
+    return {"none": np.zeros(1)}
+
+
+def sentences(block: int, data: Arrays, *, seed: int) -> Iterator[pa.Table]:
+    """For MLlib's Word2Vec: each sequence, thinned once, as words."""
+    words, indptr, random = np.empty(len(data["items"]) + 1, np.int32), [0], stream(seed, block)
+    for first, last in zip(data["indptr"][:-1], data["indptr"][1:], strict=True):
+        state, size = thin(
+            data["items"][first:last], data["time"][first:last], data["keep"], random, words[indptr[-1] :]
+        )
+        random = np.uint64(state)
+        indptr.append(indptr[-1] + size)
+    yield pa.table({"words": pa.ListArray.from_arrays(indptr, pa.array(words[: indptr[-1]]).cast(pa.string()))})
+
+
+def taste_vectors(block: int, pairs: Arrays, items: Arrays) -> Arrays:
+    """The direction of a user's liked items less the rejected ones, at length `sharpness`."""
+    label, shape = pairs["label"], (len(pairs["indptr"]) - 1, len(items["vectors"]))
+    votes = ((label == POSITIVE) - items["negative_weight"] * (label == NEGATIVE)).astype(np.float32)
+    vectors = scipy.sparse.csr_array((votes, pairs["items"], pairs["indptr"]), shape) @ items["vectors"]
+    vectors *= items["sharpness"] / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+    return {"vectors": vectors}
