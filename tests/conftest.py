@@ -20,7 +20,13 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     tables = tmp_path_factory.mktemp("catalog")
-    return start_session({"spark.master": "local[2,2]", "spark.sql.warehouse.dir": str(tables)})
+    return start_session(
+        {
+            "spark.master": "local[2,2]",
+            "spark.sql.warehouse.dir": str(tables),
+            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+        }
+    )
 
 
 @pytest.fixture(scope="session")

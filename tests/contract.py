@@ -39,8 +39,8 @@ def fit(name, feedback, **changes):
     return parse_models({name: settings})[name].fit(feedback, seed=0)
 
 
-def lists_of(feedback, model, **settings):
-    return sorted_lists(ranking.recommend(feedback, model, Recommend(**settings)).to_frame().toPandas())
+def lists_of(feedback, model, risk=None, caution=0, **settings):
+    return sorted_lists(ranking.recommend(feedback, model, Recommend(**settings), risk, caution).to_frame().toPandas())
 
 
 def check_lists(lists, feedback):

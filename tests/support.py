@@ -1,5 +1,11 @@
 """Helpers that tests share."""
 
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -101,3 +107,40 @@ def user_state(fitted, name="vectors"):
 
 def sorted_lists(frame):
     return frame.drop(columns="run_id", errors="ignore").sort_values(["user_id", "rank"], ignore_index=True)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, what, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+
+
+def kill_group(process):
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+@contextlib.contextmanager
+def running(command, port=None, **options):
+    """A process with all its children, once it listens on the loopback port."""
+
+    def is_listening():
+        assert process.poll() is None, f"{command} ended"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    process = subprocess.Popen(command, start_new_session=True, **{"stdout": subprocess.DEVNULL} | options)
+    try:
+        if port:
+            wait_until(is_listening, command)
+        yield process
+    finally:
+        kill_group(process)

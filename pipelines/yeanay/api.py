@@ -87,7 +87,8 @@ class Log:
         self, events: DataFrame, *, columns: Mapping[str, str], labels: Sequence[Settings], scratch: str | None = None,
         as_of: AsOf = None, **settings: Any,
     ) -> None:  # fmt: skip
-        reading: dict[str, Any] = {key: settings.pop(key)
+        reading: dict[str, Any] = {
+            key: settings.pop(key)
             for key in ("derive", "where", "time_format", "timezone", "float_ids")
             if key in settings
         }

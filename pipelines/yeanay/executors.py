@@ -7,9 +7,12 @@ nothing. Classic Spark starts the tasks with `mapPartitions`; Spark Connect, whi
 
 import itertools
 import re
+import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from pathlib import Path
 from typing import Any, Self
 
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -23,6 +26,11 @@ from yeanay_udfs.tasks import BLOCK_COLUMN, Blocks, Call, Inbox
 
 Kernel = Callable[..., Any]
 _BLOCK_SCHEMA = f"{BLOCK_COLUMN} int"
+
+
+@cache
+def _as_zip(wheel: Path) -> str:
+    return str(shutil.copy(wheel, Path(tempfile.mkdtemp()) / "yeanay.zip"))
 
 
 class Executors:
@@ -130,6 +138,10 @@ class Executors:
 
     def verify(self) -> None:
         """Fail in one sentence where the executors cannot import the kernels or see the scratch folder."""
+        wheel = Path(tasks.__file__).parent.parent
+        if wheel.suffix == ".whl" and not self.is_connect:
+            # --py-files ships a wheel, but the executors' Python looks only into what is called a zip.
+            self.spark.sparkContext.addPyFile(_as_zip(wheel))
         try:
             self.map(tasks.echo, self.numbered(self.cores)).total("token")
         except Exception as error:

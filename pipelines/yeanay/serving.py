@@ -1,6 +1,7 @@
 """Packs the published model's item side as an MLflow pyfunc. It holds nothing of any user."""
 
 import json
+import warnings
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -63,12 +64,13 @@ def save_pyfunc(
         Schema([ColSpec(kind, name) for name, kind in outputs.items()]),
         ParamSchema([ParamSpec("k", "long", config.recommend.k)]),
     )
-    save_model(
-        str(folder / "model"),
-        python_model=str(folder / "recommender.py"),
-        artifacts={"model": str(folder / "model.arrow")},
-        code_paths=[str(folder / "yeanay_udfs")],
-        signature=signature,
-        pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
-    )
+    with warnings.catch_warnings(action="ignore"):  # Advice on type hints and examples, which a signature replaces.
+        save_model(
+            str(folder / "model"),
+            python_model=str(folder / "recommender.py"),
+            artifacts={"model": str(folder / "model.arrow")},
+            code_paths=[str(folder / "yeanay_udfs")],
+            signature=signature,
+            pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+        )
     return folder / "model"

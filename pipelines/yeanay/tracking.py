@@ -25,7 +25,8 @@ from yeanay.redaction import redact, redact_text
 from yeanay_udfs import storage
 
 # MLflow's own limits wait minutes for a server that is gone.
-_PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
+_DEFAULTS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
+_DEFAULTS |= {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -57,7 +58,7 @@ class Tracker:
         self.experiment = config.tracking.experiment or config.name
         self.model_name = config.tracking.registered_model or re.sub(r"[/:]", "_", config.name)
         self.is_lost = False
-        for name, value in _PATIENCE.items():
+        for name, value in _DEFAULTS.items():
             os.environ.setdefault(name, value)
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         try:

@@ -26,7 +26,7 @@ def train_rounds(
     epochs: int,
     seed: int,
     progress: Progress,
-    damping: float = 0.5,
+    merging: sgd.Merging,
 ) -> tuple[Blocks, Arrays]:
     """SGD: the users' and the items' final state. `yeanay_udfs.sgd` says what an epoch kernel does."""
     previous = None
@@ -39,7 +39,7 @@ def train_rounds(
             epoch=epoch, start_users=start_users, settings=settings, seed=seed, number=number,
         )  # fmt: skip
         with np.errstate(all="ignore"):
-            items = sgd.merge_changes(items, current.each(*reported), damping)
+            items = sgd.merge_changes(items, current.each(*reported), merging)
         executors.release(previous, shared)
         previous = current
         loss, samples = float(current.total("loss")), int(current.total("samples"))

@@ -64,6 +64,9 @@ def test_the_merge_damps_a_row_by_the_blocks_that_worked_on_it():
         return {"touched": np.array(rows), "change.bias": ones, "change.steps": ones, "samples": 1}
 
     start = {"bias": np.zeros(3, np.float32), "steps": np.ones(3, np.float32)}
-    merged = sgd.merge_changes(start, [changed(0, 1), changed(0), changed(0), changed(0)], damping=0.5)
+    merged = sgd.merge_changes(start, [changed(0, 1), changed(0), changed(0), changed(0)], sgd.Merging(0.5))
     assert merged["bias"].tolist() == [4 / 2, 1, 0]
     assert merged["steps"].tolist() == [5, 2, 1]
+    # Where each of the four blocks went all the way to the optimum, the merge goes one and a half times as far.
+    stiff = sgd.merge_changes(start, [changed(0, 1), changed(0), changed(0), changed(0)], sgd.Merging(0.5, (99, 99)))
+    assert stiff["bias"].tolist() == [1.5, 1, 0]

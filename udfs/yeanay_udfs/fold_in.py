@@ -23,11 +23,11 @@ def _weights(pairs: Arrays, items: Arrays) -> Arrays:
 
 
 def _frozen(items: Arrays) -> Arrays:
-    """An epoch kernel moves a row by rate / root(steps), which is 0 for these."""
+    """An epoch kernel moves a row by rate / root(steps), which for these is too little to change a float32."""
     return {
         "vectors": items["vectors"].copy(),
         "bias": items["bias"].copy(),
-        "steps": np.full(len(items["bias"]), np.inf, np.float32),
+        "steps": np.full(len(items["bias"]), 1e30, np.float32),
     }
 
 

@@ -19,6 +19,8 @@ from yeanay_udfs.randomness import draw
 from yeanay_udfs.vectors import dot_rows
 
 _DRIFT_POWER, _MOST_DRIFT = 0.4, 1.5
+_FINER = 4
+_MOST_RATE = np.float32(0.25)  # A row with few ratings would otherwise overshoot them, and can diverge.
 _NONE, _NO_ROWS = np.empty(0, np.float32), np.empty((0, 0), np.float32)
 
 
@@ -27,7 +29,7 @@ class Settings(NamedTuple):
     regularization: float
     prior: float
     bias_prior: float
-    drift_prior: float  # of r; a and the periods' biases have bias_prior
+    temporal_prior: float  # of a; r and the periods' biases have _FINER times as much
     biases: bool
     is_temporal: bool
 
@@ -105,19 +107,20 @@ def _epoch(
             error *= weight[pair]
             user_steps[u] += error * error + np.float32(1e-3)
             steps[i] += error * error + np.float32(1e-3)
-            user_rate, item_rate = rate / np.sqrt(user_steps[u]), rate / np.sqrt(steps[i])
+            user_rate = min(rate / np.sqrt(user_steps[u]), _MOST_RATE)
+            item_rate = min(rate / np.sqrt(steps[i]), _MOST_RATE)
             # Shrinking by division cannot overshoot, however few pairs a row has.
             user_keep = np.float32(1) / (np.float32(1) + user_rate * (decay + prior * share))
             item_keep = np.float32(1) / (np.float32(1) + item_rate * (decay + prior * item_shares[i]))
             user_move, item_move = user_rate * error, item_rate * error
             if settings.is_temporal:
-                drift_keep = np.float32(1 / (1 + user_rate * (decay + settings.drift_prior * share)))
+                drift_keep = np.float32(1 / (1 + user_rate * (decay + _FINER * settings.temporal_prior * share)))
                 for column in range(users.shape[1]):
                     r, q = drift_vectors[u, column], items[i, column]
                     drift_vectors[u, column] = (r + user_move * d * q) * drift_keep
                     items[i, column] = q + item_move * d * r
-                user_drift[u] = (user_drift[u] + user_move * d) / (1 + user_rate * bias_prior * share)
-                period_decay = item_rate * 4 * bias_prior * item_shares[i] * period_bias.shape[1]
+                user_drift[u] = (user_drift[u] + user_move * d) / (1 + user_rate * settings.temporal_prior * share)
+                period_decay = item_rate * _FINER * settings.temporal_prior * item_shares[i] * period_bias.shape[1]
                 period_bias[i, period[pair]] = (period_bias[i, period[pair]] + item_move) / (1 + period_decay)
             for column in range(users.shape[1]):
                 p, q = users[u, column], items[i, column]
@@ -200,7 +203,7 @@ def solve_users(data: Arrays, _: Arrays, items: Arrays, gram: Array, settings: S
     if not settings.is_temporal:
         (vectors, bias), loss = _solve(data, targets, steady, [], penalties)
         return {"vectors": vectors, "bias": bias[:, 0]}, loss
-    penalties += [(rank, settings.regularization, settings.drift_prior), (1, 0.0, settings.bias_prior)]
+    penalties += [(rank, settings.regularization, _FINER * settings.temporal_prior), (1, 0.0, settings.temporal_prior)]
     targets, zeros = targets - items["period_bias"][at, data["period"]], [0 * q, 0 * one]
     (vectors, bias, drift_vectors, drift), loss = _solve(data, targets, [*steady, *zeros], [*zeros, q, one], penalties)
     return {"vectors": vectors, "bias": bias[:, 0], "drift_vectors": drift_vectors, "drift": drift[:, 0]}, loss
@@ -211,7 +214,7 @@ def solve_items(data: Arrays, own: Arrays, users: Arrays, gram: Array, settings:
     one, targets = np.ones((len(p), 1)), data["values"] - users["bias"][at]
     penalties, drifting = [(len(gram), settings.regularization, settings.prior), (1, 0.0, settings.bias_prior)], []
     if settings.is_temporal:
-        penalties.append((own["period_bias"].shape[1], 0.0, 4 * settings.bias_prior))
+        penalties.append((own["period_bias"].shape[1], 0.0, _FINER * settings.temporal_prior))
         targets, drifting = targets - data["drift"] * users["drift"][at], [users["drift_vectors"], 0 * one]
     (vectors, bias, *periods), loss = _solve(data, targets, [p, one * settings.biases], drifting, penalties)
     return {"vectors": vectors, "bias": bias[:, 0]} | ({"period_bias": periods[0]} if periods else {}), loss

@@ -10,6 +10,7 @@ import numpy as np
 from yeanay_udfs.arrays import DENSE, Array, Arrays
 from yeanay_udfs.bpr import draw_samples
 from yeanay_udfs.jit import kernel
+from yeanay_udfs.vectors import dot_rows
 
 
 class Settings(NamedTuple):
@@ -17,6 +18,7 @@ class Settings(NamedTuple):
     regularization: float
     dense_learning_rate: float
     sampled: int
+    candidates: int
     negative_weight: float
     batch_size: int
 
@@ -33,29 +35,42 @@ def start_network(rank: int, layers: list[int], seed: int) -> Arrays:
 @kernel
 def _examples(
     liked_indptr: Array, liked_items: Array, liked_weights: Array, rejected_indptr: Array, rejected_items: Array,
-    rejected_weights: Array, item_count: int, random: np.uint64, settings: Settings,
+    rejected_weights: Array, tastes: Array, traits: Array, bias: Array, random: np.uint64, settings: Settings,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """Users, items and weights; a weight is negative for a rejected or a sampled unseen item."""
     most = len(liked_items) * (1 + settings.sampled) + len(rejected_items)
     users, items, weights = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most, np.float32)
-    stamps, size = np.full(item_count, -1, np.int32), 0
+    stamps, size = np.full(len(traits), -1, np.int32), 0
     for user in range(len(liked_indptr) - 1):
         liked, rejected = (
             slice(liked_indptr[user], liked_indptr[user + 1]),
             slice(rejected_indptr[user], rejected_indptr[user + 1]),
         )
         count, first = len(liked_items[liked]), size
-        samples = np.empty((count, 2 + settings.sampled), np.int32)
+        samples = np.empty((count, 2 + settings.sampled * settings.candidates), np.int32)
         random, drawn = draw_samples(
-            liked_items[liked], rejected_items[rejected], stamps, user, (count, 0, 0), settings.sampled, random, samples
+            liked_items[liked],
+            rejected_items[rejected],
+            stamps,
+            user,
+            (count, 0, 0),
+            samples.shape[1] - 2,
+            random,
+            samples,
         )
         items[size : size + count], weights[size : size + count] = liked_items[liked], liked_weights[liked]
         size, count = size + count, len(rejected_items[rejected])
         items[size : size + count] = rejected_items[rejected]
         weights[size : size + count] = -settings.negative_weight * rejected_weights[rejected]
-        size, count = size + count, drawn * settings.sampled
-        items[size : size + count], weights[size : size + count] = samples[:drawn, 2:].flatten(), -1
         size += count
+        for row in range(drawn):
+            for start in range(2, samples.shape[1], settings.candidates):
+                best = -np.inf
+                for item in samples[row, start : start + settings.candidates]:
+                    score = dot_rows(tastes, user, traits, item) + bias[item]
+                    if score > best or best == -np.inf:
+                        items[size], weights[size], best = item, -1, score
+                size += 1
         users[first:size] = user
     return users[:size], items[:size], weights[:size]
 
@@ -87,7 +102,9 @@ def epoch(data: Arrays, users: Arrays, items: Arrays, random: np.uint64, setting
     }
     optimiser, rank = torch.optim.Adam(network.values(), settings.dense_learning_rate), len(network["product"])
     histories = (data[f"{kind}_{part}"] for kind in ("liked", "rejected") for part in ("indptr", "items", "weights"))
-    examples = _examples(*histories, len(items["vectors"]), random, settings)  # type: ignore[call-arg]
+    # The product tower alone is cheap enough to pick the hardest of each few unseen candidates.
+    towers = users["vectors"][:, :rank] * items[DENSE + "product"], items["vectors"][:, :rank].copy(), items["bias"]
+    examples = _examples(*histories, *towers, random, settings)  # type: ignore[call-arg]
     order, total = np.random.default_rng(random).permutation(len(examples[0])), 0.0
     for start in range(0, len(order), settings.batch_size):
         user, item, weight = (column[order[start : start + settings.batch_size]] for column in examples)

@@ -6,7 +6,7 @@ accumulator, which grows whenever the row is touched.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from yeanay_udfs.vectors import aligned_copy
 
 Epoch = Callable[[Arrays, Arrays, Arrays, np.uint64, Any], tuple[float, int]]
 USER, CHANGE = "user.", "change."
+_MOST_WAY = 1.5
 
 
 def _rows(items: Arrays, name: str, touched: Array) -> Any:
@@ -42,15 +43,24 @@ def keep_users(block: int, last_round: Arrays) -> Arrays:
     return {name: array for name, array in with_prefix(last_round, USER).items() if name != "steps"}
 
 
-def merge_changes(items: Arrays, rounds: Iterable[Arrays], damping: float) -> Arrays:
+class Merging(NamedTuple):
+    damping: float = 0.5
+    # Learning rate x curvature / a sample's squared error, for biases and for vectors. With the growth of a row's
+    # accumulator it tells how much of the way to its optimum a block took the row. 0 where gradients are bounded.
+    stiffness: tuple[float, float] = (0.0, 0.0)
+
+
+def merge_changes(items: Arrays, rounds: Iterable[Arrays], merging: Merging) -> Arrays:
     """Add up the blocks' changes, each row divided by (the number of blocks that really worked on it)^damping.
 
     A plain sum overshoots, because every block corrects the same error, and a mean stalls. Blocks count by their share
     of the row's gradient, (sum of shares)^2 / (sum of squared shares), so a row that one block owns is not damped.
+    Under a squared error, going over twice the way to the optimum diverges, so such rows are held back further.
     Every sample moves a dense array, so those are averaged.
     """
     changes = {name: np.zeros_like(array) for name, array in items.items()}
-    squares, samples = np.zeros(len(items["steps"])), 0
+    steps, samples = items["steps"].astype(np.float64), 0
+    squares, ways = np.zeros(len(steps)), np.zeros((2, len(steps)))
     for result in rounds:
         touched, own_samples = result["touched"], int(result["samples"])
         for name, change in changes.items():
@@ -58,13 +68,22 @@ def merge_changes(items: Arrays, rounds: Iterable[Arrays], damping: float) -> Ar
                 change += own_samples * result[CHANGE + name]
             else:
                 change[touched] += result[CHANGE + name]
-        squares[touched] += np.square(result[CHANGE + "steps"], dtype=np.float64)
+        work = result[CHANGE + "steps"].astype(np.float64)
+        squares[touched] += work * work
+        if any(merging.stiffness):
+            ways[:, touched] -= np.expm1(
+                -2 * np.outer(merging.stiffness, np.sqrt(steps[touched] + work) - np.sqrt(steps[touched]))
+            )
         samples += own_samples
-    sums = np.square(changes["steps"], dtype=np.float64)
-    shares = (np.divide(squares, sums, out=np.zeros_like(squares), where=squares > 0) ** damping).astype(np.float32)
+    damped = np.divide(
+        squares, np.square(changes["steps"], dtype=np.float64), out=np.zeros_like(squares), where=squares > 0
+    )
+    shares = np.minimum(damped**merging.damping, _MOST_WAY / np.maximum(ways, _MOST_WAY)).astype(np.float32)
     for name, change in changes.items():
-        if name != "steps":
-            change *= 1 / max(samples, 1) if name.startswith(DENSE) else shares.reshape(-1, *[1] * (change.ndim - 1))
+        if name.startswith(DENSE):
+            change /= max(samples, 1)
+        elif name != "steps":
+            change *= shares[int(not name.endswith("bias"))].reshape(-1, *[1] * (change.ndim - 1))
         change += items[name]
     return changes
 

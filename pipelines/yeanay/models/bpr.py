@@ -51,7 +51,7 @@ class Bpr(WeightedModel):
             epochs=self.epochs,
             seed=seed,
             progress=progress,
-            damping=0.25,  # A pair that is in order stops pulling, so blocks overshoot less than under a squared error.
+            merging=sgd.Merging(damping=0.25),  # A pair that is in order stops pulling, so blocks overshoot little.
         )
         executors.release(weights, data)
         return Fitted(

@@ -19,16 +19,16 @@ from yeanay_udfs.tasks import Blocks
 class Item2Vec(BlockModel):
     type: str = "item2vec"
     method: Literal["sgns", "cbow", "skipgram"] = "sgns"
-    """`skipgram` is MLlib's Word2Vec, with hierarchical softmax."""
+    """`skipgram` is MLlib's Word2Vec, with hierarchical softmax. It repeats itself only in one partition, its default."""
     rank: Rank = 64
     epochs: Epochs = 10
     window: int = Field(default=5, ge=1, le=1000)
     noise_items: int = Field(default=5, ge=1, le=100)
     subsample: float = Field(default=1e-3, ge=0, le=1)
     """Items with more than about this share of the events are thinned; 0 keeps all."""
-    learning_rate: float = Field(default=0.3, gt=0)
+    learning_rate: float = Field(default=1.0, gt=0)
     """For sgns and cbow; MLlib uses its own."""
-    sharpness: float = Field(default=12.0, gt=0)
+    sharpness: float = Field(default=5.0, gt=0)
     """An item scores sharpness x its cosine with the user's taste + ln(its likes). Cosine alone lists obscure items."""
     negatives: bool = True
     negative_weight: float = Field(default=0.3, ge=0)
@@ -57,7 +57,7 @@ class Item2Vec(BlockModel):
             raise YeanayError("Subsampling leaves item2vec no events: set its subsample to 0.")
         model = Word2Vec(
             vectorSize=self.rank, windowSize=self.window, maxIter=self.epochs, minCount=1, seed=seed,
-            numPartitions=feedback.partitions, inputCol="words", outputCol="vector",
+            numPartitions=self.partitions or 1, inputCol="words", outputCol="vector",
         ).fit(sentences)  # fmt: skip
         columns = F.col("word").cast("int").alias("id"), vector_to_array(F.col("vector"), "float32").alias("features")
         found: pa.Table = model.getVectors().select(*columns).toArrow()
@@ -75,6 +75,7 @@ class Item2Vec(BlockModel):
             epochs=self.epochs,
             seed=seed,
             progress=progress,
+            merging=sgd.Merging(),
         )
         vectors: Array = items["vectors"] * items["contexts"].any(axis=1, keepdims=True)
         return vectors

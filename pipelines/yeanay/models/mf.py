@@ -12,13 +12,16 @@ from yeanay.training import alternate, train_rounds
 from yeanay_udfs import mf, sgd
 from yeanay_udfs.feedback import training_weights
 
+# Near zero a product of factors has no gradient, and SGD would spend its first epochs getting away.
+_START_SCALE = 5
+
 
 class Mf(BlockModel):
     type: str = "mf"
     solver: Literal["sgd", "als"] = "sgd"
     rank: Rank = 32
-    epochs: Epochs = 25
-    learning_rate: float = Field(default=0.4, gt=0)
+    epochs: Epochs = 30
+    learning_rate: float = Field(default=0.55, gt=0)
     regularization: float = Field(default=0.03, ge=0)
     """A row's penalty for each of its ratings."""
     prior: float = Field(default=6.0, ge=0)
@@ -30,7 +33,8 @@ class Mf(BlockModel):
     temporal: bool = False
     """An item bias for each period, and a user bias and factors that drift."""
     periods: int = Field(default=12, ge=1, le=1000)
-    drift_prior: float = Field(default=30.0, ge=0)
+    temporal_prior: float = Field(default=40.0, ge=0)
+    """The prior of a drifting user bias. Drifting factors and a period's item bias have 4 times as much."""
 
     search: ClassVar = {
         "rank": Range(8, 128),
@@ -67,11 +71,12 @@ class Mf(BlockModel):
             self.regularization,
             self.prior,
             self.bias_prior,
-            self.drift_prior,
+            self.temporal_prior,
             self.biases,
             self.temporal,
         )
         items = sgd.start_vectors(feedback.item_count, self.rank, seed)
+        items["vectors"] *= _START_SCALE
         items |= {"period_bias": np.zeros((feedback.item_count, self.periods), np.float32)} if periods else {}
         if is_als:
             del items["steps"]
@@ -83,6 +88,7 @@ class Mf(BlockModel):
             users, items = train_rounds(
                 executors, data, mf.epoch, settings, items=items, epochs=self.epochs, seed=seed, progress=progress,
                 start_users=partial(mf.start_users, rank=self.rank, seed=seed),
+                merging=sgd.Merging(0.4, (1.5 * self.learning_rate, 0.1 * self.learning_rate)),
             )  # fmt: skip
             executors.release(data)
         items = {name: array * np.float32(unit) for name, array in items.items()} | {"mean": targets.mean}

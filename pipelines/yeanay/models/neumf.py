@@ -18,18 +18,20 @@ class NeuMf(WeightedModel):
     """Of each of the two towers' embeddings."""
     layers: Annotated[list[Rank], Field(min_length=1, max_length=8)] = [32, 16]
     epochs: Epochs = 20
-    learning_rate: float = Field(default=0.4, gt=0)
-    regularization: float = Field(default=0.005, ge=0)
-    dense_learning_rate: float = Field(default=0.001, gt=0)
-    sampled: int = Field(default=4, ge=1, le=100)
+    learning_rate: float = Field(default=0.8, gt=0)
+    regularization: float = Field(default=0.02, ge=0)
+    dense_learning_rate: float = Field(default=0.0002, gt=0)
+    sampled: int = Field(default=2, ge=1, le=100)
     """Unseen items drawn for each liked one."""
-    negative_weight: float = Field(default=0.5, ge=0)
+    candidates: int = Field(default=8, ge=1, le=100)
+    """Each of those is the highest-scoring of so many."""
+    negative_weight: float = Field(default=0.3, ge=0)
     """How much a rejected item counts, where a sampled unseen one counts 1."""
     batch_size: int = Field(default=2048, ge=1, le=1_000_000)
 
     search: ClassVar = {
         "rank": Range(8, 64),
-        "learning_rate": Range(0.1, 1.0),
+        "learning_rate": Range(0.2, 1.5),
         "regularization": Range(0.001, 0.05),
         "negative_weight": Range(0.1, 4.0),
     }
@@ -53,6 +55,7 @@ class NeuMf(WeightedModel):
             epochs=self.epochs,
             seed=seed,
             progress=progress,
+            merging=sgd.Merging(),
         )
         executors.release(weights, data)
         return Fitted("network", items, users, relevance="exponential")

@@ -43,6 +43,7 @@ class Risk(Section):
             epochs=self.epochs,
             seed=seed,
             progress=progress,
+            merging=sgd.Merging(stiffness=(1.5 * self.learning_rate, 0.3 * self.learning_rate)),
         )
         return Fitted(
             "factors",

@@ -17,7 +17,7 @@ _EXTRA_VECTORS = 16
 
 class Svd(BlockModel):
     type: str = "svd"
-    rank: Rank | None = 24
+    rank: Rank | None = 20
     """How many singular vectors are kept. With `solver: full`, null keeps all."""
     fill: Literal["zero", "user_mean", "item_mean"] = "zero"
     """Zero is for ranking, and the means are for predicting ratings."""
