@@ -5,6 +5,8 @@ warehouse: ../warehouse/movielens
 input:
   path: ../data/ml-1m/ratings.csv.gz
   columns: {user: user_id, item: movie_id, rating: rating}
+# Titles for the report:
+# items: {path: ../data/ml-1m/movies.dat, names: [item_id, title, genres], options: {encoding: latin-1}}
 labels:
   - {when: "rating >= 4", label: positive}
   - {when: "rating <= 2", label: negative}
@@ -23,3 +25,4 @@ models:
     weights: {ease: 4}
 evaluate: {k: [3, 5, 10]}
 recommend: {k: 10, model: blend, caution: 6}
+gate: {max_silence: null}  # This log never grows.

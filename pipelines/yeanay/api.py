@@ -114,7 +114,8 @@ class Log:
     def __repr__(self) -> str:
         feedback = self._dataset.everything
         pairs = ", ".join(f"{count:,} {label}" for label, count in feedback.label_counts.items())
-        return f"Log({feedback.user_count:,} users, {feedback.item_count:,} items; pairs: {pairs}; {self._rejected:,} rows rejected)"
+        sizes = f"{feedback.user_count:,} users, {feedback.item_count:,} items"
+        return f"Log({sizes}; pairs: {pairs}; {self._rejected:,} rows rejected)"
 
     def close(self) -> None:
         self._executors.close()

@@ -131,3 +131,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(f"yeanay: {first_line(error)}: install yeanay with its 'local' extra, or run it with spark-submit.")
     except KeyboardInterrupt:
         sys.exit("yeanay: interrupted.")
+    except Exception as error:
+        # Spark finds some mistakes, such as a damaged file or a bad time_format, only once it reads the rows.
+        if not re.match("pyspark|py4j", type(error).__module__) or "Python" in type(error).__name__:
+            raise
+        sys.exit(
+            f"yeanay: Spark failed: {redact_text(first_line(error))} (set YEANAY_SPARK_LOG to a file for its log)."
+        )

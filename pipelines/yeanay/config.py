@@ -311,7 +311,7 @@ class Config(Section):
         predictors = ["best", *(name for name, model in self.models.items() if model.prediction)]
         if self.predict and self.predict.model not in predictors:
             raise ValueError(
-                f"predict.model '{self.predict.model}' is not a model that predicts; {suggest(self.predict.model, predictors)}"
+                f"predict.model '{self.predict.model}' does not predict; {suggest(self.predict.model, predictors)}"
             )
         if self.predicts and "rating" not in self.roles and not self.split.validation:
             raise ValueError(

@@ -44,6 +44,8 @@ def _catalogue(blocks: Blocks) -> pa.Array:
 
 
 class Dataset:
+    left_out = 0  # events that the config does not let through
+
     def __init__(self, executors: Executors, labelled: DataFrame, config: Config, as_of: int, partitions: int) -> None:
         self.executors, self.labelled, self.config = executors, labelled, config
         self.as_of, self.partitions, self.rules = as_of, partitions, rule_table(config, as_of)
@@ -70,8 +72,16 @@ class Dataset:
         if config.window:  # A firm dislike outlives the window, because it must always be left out of the lists.
             firm_dislikes = np.flatnonzero((rules.label == NEGATIVE) & ~rules.weak).tolist()
             usable = usable.where((F.col("time") >= rules.since) | F.col("rule").isin(firm_dislikes))
-        partitions = partitions or config.partitions or default_partitions(events.count(), executors.cores)
-        return cls(executors, usable, config, as_of, partitions)
+        count = events.count()
+        dataset = cls(
+            executors,
+            usable,
+            config,
+            as_of,
+            partitions or config.partitions or default_partitions(count, executors.cores),
+        )
+        dataset.left_out = count - dataset.held_back - int(dataset.rule_counts.sum())
+        return dataset
 
     def _require_sound_events(self) -> None:
         if not self.rule_counts.any():

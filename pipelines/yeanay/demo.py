@@ -26,6 +26,7 @@ recommend:
   model: best
   caution: auto
   risk: {rank: 8, epochs: 8}
+gate: {max_silence: null, min_volume: 0}  # This log never grows. Drop the line for a live one.
 """
 
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from yeanay.config import Config, Gate
 from yeanay.run_record import LogSummary, RunRecord
-from yeanay.settings import format_duration, microseconds
+from yeanay.settings import microseconds
 from yeanay.times import format_time
 
 _FEWEST_EVENTS = 200
@@ -47,7 +47,7 @@ def log_problems(config: Config, record: RunRecord, published: RunRecord | None)
     gate, log = config.gate, record.log
     assert log is not None
     if gate.max_age and log.span and record.as_of - log.span[1] > microseconds(gate.max_age):
-        yield f"the log is stale: its last event, at {format_time(log.span[1])}, is over {format_duration(gate.max_age)} old"
+        yield f"the log is stale: its last event, at {format_time(log.span[1])}, is older than gate.max_age"
     if published is None or published.log is None:
         return
     if gate.max_silence and record.as_of - log.fresh_at > microseconds(gate.max_silence):
@@ -78,7 +78,7 @@ def model_problems(config: Config, record: RunRecord, published: RunRecord | Non
     # Each side gets the benefit of its interval, so that a noisy holdout does not stop a night.
     lift, lift_before = _lift(record, optimistic=True), _lift(published, optimistic=False)
     if lift is not None and lift_before and lift < config.gate.min_lift * lift_before:
-        yield f"the lift over popularity is at most {lift:.2f}, against at least {lift_before:.2f} for the published run"
+        yield f"the lift over popularity is at most {lift:.2f}, against at least {lift_before:.2f} before"
     lists, before = record.lists, published.lists
     for name, text in (("fallback_users", "get the popularity list"), ("short_lists", "get a short list")):
         share, share_before = lists[name] / lists["users"], before[name] / before["users"]

@@ -14,6 +14,7 @@ from yeanay.errors import Refused, YeanayError
 from yeanay.executors import Executors
 from yeanay.labels import IS_KEPT, PROBLEM, RAW, interpret, is_usable, require_columns
 from yeanay.ledger import Ledger
+from yeanay.redaction import redact_text
 from yeanay.run_record import IngestCounts
 from yeanay.sources import NewRows, Reload, read_new
 from yeanay.warehouse import Warehouse, require_known_format
@@ -111,6 +112,14 @@ def _reload_for_new_settings(ledger: Ledger, config: Config) -> Reload:
     return "unchanged" if ledger.batch and has_changed else None
 
 
+def _is_another_log(before: Ledger, now: Ledger) -> bool:
+    if before.location == now.location or before.reading == now.reading:
+        return False
+    return {seen.content.digest for seen in before.files.values()}.isdisjoint(
+        seen.content.digest for seen in now.files.values()
+    )
+
+
 def _prepare(warehouse: Warehouse, config: Config, new: NewRows, ledger: Ledger) -> DataFrame:
     log, erased = interpret_new(new, config), Erased.read(warehouse)
     if erased.digests:
@@ -129,6 +138,12 @@ def ingest(
     ledger = before.model_copy(deep=True)
     for_settings = _reload_for_new_settings(ledger, config)
     new = read_new(executors, config.input, ledger=ledger, reload="all" if reload else for_settings)
+    ledger.location = redact_text(config.input.table or config.input.path or "")
+    if before.batch and not force and _is_another_log(before, ledger):
+        raise Refused(
+            f"{warehouse.root} holds the events of {before.location}, and {ledger.location} is read differently and "
+            "shares none of them, so give it a warehouse of its own"
+        )
     if not new.frames:
         warehouse.write_state("ingest", ledger.model_dump())
         _settle(warehouse, ledger)

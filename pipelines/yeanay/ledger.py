@@ -20,6 +20,7 @@ class Ledger(Record):
     contents: dict[str, list[Content]] = {}  # all that was ever read, by its first row
     origins: dict[str, list[str]] = {}  # all that was ever read, by file or table
     table_files: list[str] = []
+    location: str = ""
     reading: str = ""  # a digest of the settings that decide which rows are accepted
     labelling: str = ""  # a digest of the label rules, which can reject rows too
     has_rejects: bool = False

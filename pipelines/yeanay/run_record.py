@@ -31,6 +31,7 @@ class LogSummary(Record):
     rule_counts: list[int]  # events by rule; the last are those that no rule matches
     unmatched: dict[str, int]  # the same by event type
     held_back: int
+    left_out: int = 0  # stored events outside the window, or that the config has since come to filter or reject
     span: tuple[int, int] | None
 
 

@@ -1,6 +1,7 @@
 """Opens what is new in an input: DataFrames of the log's own columns, plus where each row came from."""
 
 import json
+import re
 import uuid
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -124,7 +125,8 @@ def _new_files(
 ) -> NewRows:
     spark, path, new = executors.spark, source.path or "", NewRows()
     listed = list_files(path)
-    if not listed and not ledger.batch:
+    # On later nights, a folder or a glob may have nothing.
+    if not listed and not (ledger.batch and (storage.exists(path) or re.search(r"[*?\[]", path))):
         raise YeanayError(f"{key}.path {path} {'is empty' if storage.exists(path) else 'matches no file'}.")
     if reload:
         _mark_reload(ledger, listed, reload)

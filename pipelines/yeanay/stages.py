@@ -42,6 +42,7 @@ def _summarise_log(night: Night) -> None:
         rule_counts=dataset.rule_counts.tolist(),
         unmatched=dataset.unmatched_events(),
         held_back=dataset.held_back,
+        left_out=dataset.left_out,
         span=feedback.span,
     )
     night.run.log_metrics(log.labels, "pairs_")

@@ -28,6 +28,8 @@ def log_lines(log: LogSummary) -> list[str]:
     if log.rule_counts[-1]:
         kinds = f": {_listed(log.unmatched)}" if log.unmatched else ""
         lines.append(f"        {log.rule_counts[-1]:,} events match no rule and are unknown{kinds}")
+    if log.left_out:
+        lines.append(f"        {log.left_out:,} stored events are outside the window or no longer pass the config")
     if log.held_back:
         lines.append(f"        {log.held_back:,} events are after the as-of time and were held back")
     return lines

@@ -78,8 +78,10 @@ class Tracker:
         try:
             return call()
         except Exception as error:
-            self.is_lost = True
-            terminal.say(f"MLflow stopped answering ({first_line(error)[:200]}); the run goes on without it.")
+            # A store that turns one request down still takes the next.
+            self.is_lost = not isinstance(error, MlflowException) or error.get_http_status_code() >= 500
+            what = "stopped answering" if self.is_lost else "refused a request"
+            terminal.say(f"MLflow {what} ({first_line(error)[:200]}); the run goes on without it.")
             return None
 
     def start(self, name: str, parent: "Run | None" = None, tags: Mapping[str, str] | None = None) -> "Run":

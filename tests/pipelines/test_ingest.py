@@ -120,3 +120,13 @@ def test_ids_that_a_spreadsheet_changed_in_some_files(pack):
     with pytest.raises(YeanayError, match=r"set input\.float_ids to strip"):
         pack(log, shop_config())
     assert pack(log, shop_config("input.float_ids=strip")).everything.user_count == 1
+
+
+def test_another_log_is_not_mixed_in(site):
+    (site.logs / "log.csv").write_text(HEADER + rows("a"))
+    (site.root / "other.csv").write_text(rows("b"))
+    site.night()
+    with pytest.raises(YeanayError, match="give it a warehouse of its own"):
+        site.night(f"input.path={site.root}/other.csv", "input.names=[user, item, event, time]")
+    with pytest.raises(YeanayError, match="matches no file"):
+        site.night(f"input.path={site.root}/typo")

@@ -47,8 +47,8 @@ def site(spark, shop, tracking_uri, tmp_path_factory):
     second = yeanay.run(config("seed=1"), spark, as_of="2025-06-21")
     client = mlflow.MlflowClient(tracking_uri, tracking_uri)
     return SimpleNamespace(
-        folder=folder, warehouse=folder / "warehouse", config=config, first=first, second=second, first_tables=first_tables,
-        champion=lambda: client.get_model_version_by_alias("site", "champion").run_id,
+        folder=folder, warehouse=folder / "warehouse", config=config, first=first, second=second,
+        first_tables=first_tables, champion=lambda: client.get_model_version_by_alias("site", "champion").run_id,
     )  # fmt: skip
 
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import yeanay
 from support import ROOT, free_port, kill_group, read_table, running, sorted_lists, wait_until
@@ -24,6 +25,7 @@ def bare_python(folder):
     return str(python)
 
 
+@pytest.mark.slow
 def test_a_worker_is_killed_during_bpr_and_the_result_is_the_same(spark, write_config, environment, tmp_path):
     config = write_config(models=MODELS, recommend={"model": "bpr", "caution": 0})
     subprocess.run(

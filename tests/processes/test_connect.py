@@ -17,6 +17,8 @@ from yeanay.delta_jars import delta_jars
 from yeanay.executors import Executors
 from yeanay.session import log_semantics
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def remote(tmp_path_factory):

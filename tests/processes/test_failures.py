@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import mlflow
 import numpy as np
+import pytest
 
 import yeanay
 from contract import fit
@@ -44,6 +45,7 @@ for line in sys.stdin:
 KILLS = ["append events", "replace feedback", "write_state latest", "write_run_rows metrics", "replace recommendations"]
 
 
+@pytest.mark.slow
 def test_sigkill_at_each_stage_leaves_whole_tables_and_the_next_run_completes(
     spark, shop, write_config, environment, tracking_uri, tmp_path
 ):

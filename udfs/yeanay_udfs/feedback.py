@@ -171,7 +171,7 @@ def select_pairs(pairs: Arrays, keep: Array, *columns: str) -> Arrays:
 
 
 def pair_values(pairs: Arrays, kind: str, *columns: str) -> Arrays:
-    """The CSR of `values`: 1 for `positives`; +1 and -1 if `signed`; `ratings`; 1 if `rated`; or 1 and 0 as `outcome`."""
+    """A CSR of `values`, by kind: positives (1), signed (+1, -1), ratings, rated (1) or outcome (1, 0)."""
     label = pairs["label"]
     if kind in ("ratings", "rated"):
         keep, values = ~np.isnan(pairs["rating"]), pairs["rating"] if kind == "ratings" else np.ones(len(label))

@@ -141,8 +141,9 @@ def epoch(data: Arrays, users: Arrays, items: Arrays, random: np.uint64, setting
     order: Array = np.random.default_rng(random).permutation(len(users["vectors"]))
     return _epoch(
         data["indptr"], data["items"], data["values"], data["weight"], *_times(data), data["item_shares"],
-        users["vectors"], users["bias"], users["steps"], users.get("drift", _NONE), users.get("drift_vectors", _NO_ROWS),
-        items["vectors"], items["bias"], items["steps"], items.get("period_bias", _NO_ROWS), order, random, settings,
+        users["vectors"], users["bias"], users["steps"], users.get("drift", _NONE),
+        users.get("drift_vectors", _NO_ROWS), items["vectors"], items["bias"], items["steps"],
+        items.get("period_bias", _NO_ROWS), order, random, settings,
     )  # fmt: skip
 
 

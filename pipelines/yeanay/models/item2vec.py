@@ -19,7 +19,7 @@ from yeanay_udfs.tasks import Blocks
 class Item2Vec(BlockModel):
     type: str = "item2vec"
     method: Literal["sgns", "cbow", "skipgram"] = "sgns"
-    """`skipgram` is MLlib's Word2Vec, with hierarchical softmax. It repeats itself only in one partition, its default."""
+    """`skipgram` is MLlib's Word2Vec, with hierarchical softmax. Its results repeat only in one partition."""
     rank: Rank = 64
     epochs: Epochs = 10
     window: int = Field(default=5, ge=1, le=1000)

@@ -37,7 +37,7 @@ class Knn(Measure, BlockModel):
 
     def _notes(self, feedback: Feedback) -> list[str]:
         sparsity = 1 - sum(feedback.label_counts.values()) / max(feedback.user_count * feedback.item_count, 1)
-        advice = f"{sparsity:.2%} of the user-item pairs are empty; that leaves few neighbours, so try a factor model such as bpr or signed_als."
+        advice = f"{sparsity:.2%} of all pairs are empty, which leaves few neighbours: try a factor model such as bpr."
         return [advice] if sparsity > _TOO_SPARSE else []
 
     def _voting(self, feedback: Feedback, side: Side) -> similarity.Voting:

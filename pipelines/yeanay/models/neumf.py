@@ -38,7 +38,7 @@ class NeuMf(WeightedModel):
 
     def unmet_need(self, roles: set[str]) -> str | None:
         if find_spec("torch") is None:
-            return "needs PyTorch: install yeanay's 'neural' extra (pip install '.[neural]') on the driver and the executors"
+            return "needs PyTorch: install the extra 'neural' (pip install '.[neural]') on the driver and the executors"
         return super().unmet_need(roles)
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:

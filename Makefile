@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test test-slow lint neural benchmark-peers
+
+setup: .venv/ready
+
+.venv/ready: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt
+	$(BIN)/pip install --quiet --no-deps --editable .
+	$(BIN)/python -m yeanay.prepare
+	touch $@
+
+demo: setup
+	$(BIN)/yeanay demo
+
+test: setup
+	$(BIN)/pytest -m "not slow"
+
+# A standalone cluster, a Spark Connect server, and runs that are killed.
+test-slow: setup
+	$(BIN)/pytest -m slow
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+neural: setup
+	$(BIN)/pip install --quiet --constraint requirements.txt torch==2.16.0
+
+benchmark-peers: setup
+	$(BIN)/pip install --quiet --constraint requirements.txt --requirement benchmarks/requirements.txt

@@ -1,0 +1,43 @@
+"""`python -m yeanay.prepare`: fetches Delta's JARs and compiles the common kernels ahead of the first run."""
+
+import sys
+
+import numpy as np
+import pyarrow as pa
+
+from yeanay.delta_jars import delta_jars
+from yeanay.errors import YeanayError
+from yeanay_udfs import bpr, events, feedback, metrics, risk, sgd, topk
+from yeanay_udfs.arrays import Arrays
+
+
+def _stored(arrays: Arrays) -> Arrays:
+    """numba compiles anew for read-only arrays, and those are what a task reads."""
+    for array in arrays.values():
+        if isinstance(array, np.ndarray):
+            array.flags.writeable = False
+    return arrays
+
+
+def compile_kernels() -> None:
+    rows = pa.table({"user_id": ["u", "u"], "item_id": ["a", "b"], "rule": pa.array([0, 0], pa.int8()), "time": [1, 2]})
+    block, seed = _stored(events.pack_events(0, rows, as_of=2)), np.uint64(0)
+    events.split_events(0, block, by="random", cuts=(0.8, 0.9), seed=seed)
+    rules = feedback.Rules(np.ones(1, np.int8), np.zeros(1, bool), np.ones(1, np.float32), 10.0, 0.0, 2)
+    pairs = _stored(feedback.resolve_pairs(0, block, {}, block, part=feedback.ALL_PARTS, rules=rules))
+    users, items = sgd.start_vectors(1, 2, 0), sgd.start_vectors(2, 2, 0)
+    data = _stored(bpr.prepare(0, pairs, {"weight": np.ones(2, np.float32)}, scale=1.0))
+    bpr.epoch(data, users, items, seed, bpr.Settings(0.1, 0.1, 1, 1, 1.0, 1.0, True))
+    risk.epoch(pairs, users, items, seed, risk.Settings(0.1, 0.1, 0.0, 0.0, 0.0, 0.0))
+    catalogue = {"popularity": np.ones(2, np.float32), "popular_order": np.arange(2, dtype=np.int32)}
+    catalogue |= {"blocked": np.zeros(2, bool), "novelty": np.ones(2), "in_tail": np.ones(2, np.int8)}
+    model, plan = (_stored(users), _stored(items)), topk.Plan("factors", 1, (), (0.0, 1.0), 2)
+    metrics.measure_block(0, pairs, _stored(catalogue), *model, *model, pairs, plan=plan, ks=(1,), with_auc=True)
+
+
+if __name__ == "__main__":
+    compile_kernels()
+    try:
+        delta_jars({})
+    except YeanayError as error:
+        sys.exit(f"yeanay: {error}")
