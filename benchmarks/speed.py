@@ -10,6 +10,7 @@ import os
 import statistics
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -152,6 +153,7 @@ def item_cosine(bench: Bench) -> list[Row]:
         drain(SimilarItems.by_measure(bench.feedback, Measure(), 50).to_frame())
 
     likes = bench.likes.astype(np.float64)
+    warnings.filterwarnings("ignore", "Method expects CSR")  # About its own intermediate matrix.
     theirs, _ = timed(lambda: CosineRecommender(K=50, num_threads=CORES).fit(likes, show_progress=False))
     return [faster("item cosine, top 50", "implicit", min(timed(find)[0] for _ in range(2)), theirs)]
 

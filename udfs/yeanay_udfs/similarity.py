@@ -20,6 +20,7 @@ from yeanay_udfs.topk import select_best
 MEASURES = ("cosine", "jaccard", "msd", "pearson")
 _COSINE, _JACCARD, _MSD, _PEARSON = range(4)
 _XY, _X, _Y, _XX, _YY = range(5)
+_SMALLEST = np.float32(1e-30)
 
 
 class Settings(NamedTuple):
@@ -58,7 +59,9 @@ class Workspace(NamedTuple):
 
     @classmethod
     def for_rows(cls, size: int) -> "Workspace":
-        return cls(np.zeros(size, np.int32), np.zeros((size, 5)), np.zeros(size, np.float32), np.empty(size, np.int32))
+        return cls(
+            np.zeros(size, np.int32), np.zeros((size, 5)), np.zeros(size, np.float32), np.empty(size + 1, np.uint32)
+        )
 
 
 @kernel
@@ -119,65 +122,69 @@ def places_in(columns: Array, other: Matrix) -> Array:
 
 
 @inline
-def _score(own: Matrix, row: int, other: Matrix, rival: int, work: Workspace, settings: Settings) -> float:
-    count = float(work.counts[rival])
-    xy = x = y = xx = yy = count
-    if not settings.is_binary:
-        xy, x, y = work.sums[rival, _XY], work.sums[rival, _X], work.sums[rival, _Y]
-        xx, yy = work.sums[rival, _XX], work.sums[rival, _YY]
-    if settings.measure == _COSINE:
-        score = xy / max(own.norms[row] * other.norms[rival], 1e-300)
-    elif settings.measure == _JACCARD:
-        score = (count + xy) / 2 / max(own.sizes[row] + other.sizes[rival] - count, 1.0)
-    elif settings.measure == _MSD:
-        score = count / max(count + xx + yy - 2 * xy, 1.0)
-    else:
-        spread_x, spread_y = count * xx - x * x, count * yy - y * y
-        is_defined = spread_x > 1e-12 * count * xx and spread_y > 1e-12 * count * yy
-        score = (count * xy - x * y) / np.sqrt(spread_x * spread_y) if is_defined else 0.0
-    return float(score * count / (count + settings.shrinkage))
+def _score_of_sums(
+    measure: int, count: float, xy: float, x: float, y: float, xx: float, yy: float, norms: float, sizes: float
+) -> float:
+    if measure == _COSINE:
+        return xy / max(norms, 1e-300)
+    if measure == _JACCARD:
+        return (count + xy) / 2 / max(sizes - count, 1.0)
+    if measure == _MSD:
+        return count / max(count + xx + yy - 2 * xy, 1.0)
+    spread_x, spread_y = count * xx - x * x, count * yy - y * y
+    is_defined = spread_x > 1e-12 * count * xx and spread_y > 1e-12 * count * yy
+    return float((count * xy - x * y) / np.sqrt(spread_x * spread_y)) if is_defined else 0.0
 
 
 @kernel
 def _compare(own: Matrix, row: int, other: Matrix, places: Array, work: Workspace, settings: Settings) -> int:
     """Set `work.scores` for the other block's rows that share a column with this one, list them and count them."""
-    counts, sums, touched, rivals, steps = work.counts, work.sums, work.touched, other.column_rows, 0
-    for entry in range(own.indptr[row], own.indptr[row + 1]):
-        place = places[own.columns[entry]]
+    # Taken out of the tuples once: each use of a field in a loop would count references.
+    counts, sums, scores, touched = work
+    starts, rivals, rival_values = other.column_indptr, other.column_rows, other.column_values
+    norms, sizes, own_norm, own_size = other.norms, other.sizes, own.norms[row], own.sizes[row]
+    columns, values = own.columns[own.indptr[row] : own.indptr[row + 1]], own.values[own.indptr[row] :]
+    measure, is_binary, min_support, shrinkage = settings
+    steps = 0
+    for entry, column in enumerate(columns):
+        place = places[column]
         if place < 0:
             continue
-        first, last = np.uint64(other.column_indptr[place]), np.uint64(other.column_indptr[place + 1])
-        steps += other.column_indptr[place + 1] - other.column_indptr[place]
+        first, last = np.uint64(starts[place]), np.uint64(starts[place + 1])
+        steps += starts[place + 1] - starts[place]
         for position in range(first, last):
             counts[rivals[position]] += 1
-        if not settings.is_binary:
-            x = float(own.values[entry])
+        if not is_binary:
+            x = float(values[entry])
             for position in range(first, last):
-                rival, y = rivals[position], float(other.column_values[position])
+                rival, y = rivals[position], float(rival_values[position])
                 sums[rival, _XY] += x * y
                 sums[rival, _X] += x
                 sums[rival, _Y] += y
                 sums[rival, _XX] += x * x
                 sums[rival, _YY] += y * y
     size = 0
-    if 2 * steps > len(counts):
+    if 8 * steps > len(counts):
         for rival in range(len(counts)):
             touched[size] = rival
             size += counts[rival] > 0
     else:  # Few rows were met, so walking again is cheaper than looking at them all.
-        for entry in range(own.indptr[row], own.indptr[row + 1]):
-            place = places[own.columns[entry]]
-            for position in range(other.column_indptr[max(place, 0)], other.column_indptr[place + 1]):
-                if work.scores[rivals[position]] == 0:
-                    work.scores[rivals[position]], touched[size] = 1, rivals[position]
+        for column in columns:
+            for position in range(starts[max(places[column], 0)], starts[places[column] + 1]):
+                if scores[rivals[position]] == 0:
+                    scores[rivals[position]], touched[size] = 1, rivals[position]
                     size += 1
-    for rival in touched[:size]:
-        is_supported = counts[rival] >= settings.min_support and other.numbers[rival] != own.numbers[row]
-        work.scores[rival] = _score(own, row, other, rival, work, settings) if is_supported else 0
+    for at in range(size):
+        rival = touched[at]
+        count = xy = x = y = xx = yy = float(counts[rival])
         counts[rival] = 0
-        if not settings.is_binary:
-            for column in range(5):
-                sums[rival, column] = 0
+        if not is_binary:
+            xy, x, y, xx, yy = sums[rival, _XY], sums[rival, _X], sums[rival, _Y], sums[rival, _XX], sums[rival, _YY]
+            sums[rival, _XY] = sums[rival, _X] = sums[rival, _Y] = sums[rival, _XX] = sums[rival, _YY] = 0
+        score = _score_of_sums(measure, count, xy, x, y, xx, yy, own_norm * norms[rival], own_size + sizes[rival])
+        scores[rival] = (score * count / (count + shrinkage) if shrinkage else score) * (count >= min_support)
+    if row < len(scores) and other.numbers[row] == own.numbers[row]:
+        scores[row] = 0
     return size
 
 
@@ -201,11 +208,15 @@ def _add_neighbours(
     own: Matrix, other: Matrix, places: Array, is_allowed: Array, work: Workspace, settings: Settings, scores: Array,
     keys: Array, neighbours: Array,
 ) -> None:  # fmt: skip
-    for row in range(len(own.numbers)):
-        for rival in work.touched[: _compare(own, row, other, places, work, settings)]:
-            score, work.scores[rival] = work.scores[rival], 0
-            if score > 0 and score >= scores[row, -1] and is_allowed[rival]:
-                _offer(scores, keys, neighbours, row, score, other.keys[rival], other.numbers[rival])
+    found, touched, rival_keys, rival_numbers = work.scores, work.touched, other.keys, other.numbers
+    for row in range(len(scores)):
+        threshold = max(scores[row, -1], _SMALLEST)
+        for at in range(_compare(own, row, other, places, work, settings)):
+            rival = touched[at]
+            score, found[rival] = found[rival], 0
+            if score >= threshold and is_allowed[rival]:
+                _offer(scores, keys, neighbours, row, score, rival_keys[rival], rival_numbers[rival])
+                threshold = max(scores[row, -1], _SMALLEST)
 
 
 def nearest(block: int, arrays: Arrays, *, matrix: Blocks, settings: Settings, k: int, blocked: Array | None) -> Arrays:
@@ -226,17 +237,18 @@ def _add_voters(
     work: Workspace, settings: Settings, scores: Array, keys: Array, values: Array,
 ) -> None:  # fmt: skip
     """The queries are sorted by row, so that each row is compared once."""
-    size = 0
+    starts, voters, values_voted, means = votes.column_indptr, votes.column_rows, votes.column_values, votes.means
+    found, voter_keys, size = work.scores, other.keys, 0
     for query, row in enumerate(rows):
         if query == 0 or row != rows[query - 1]:
-            work.scores[work.touched[:size]] = 0
+            found[work.touched[:size]] = 0
             size = _compare(own, row, other, places, work, settings)
         place = vote_places[query]
-        for position in range(votes.column_indptr[max(place, 0)], votes.column_indptr[place + 1]):
-            voter = votes.column_rows[position]
-            if work.scores[voter] > 0 and work.scores[voter] >= scores[query, -1]:
-                vote = votes.column_values[position] - is_centred * votes.means[voter]
-                _offer(scores, keys, values, query, work.scores[voter], other.keys[voter], vote)
+        for position in range(starts[max(place, 0)], starts[place + 1]):
+            voter = voters[position]
+            if found[voter] >= max(scores[query, -1], _SMALLEST):
+                vote = values_voted[position] - is_centred * means[voter]
+                _offer(scores, keys, values, query, found[voter], voter_keys[voter], vote)
 
 
 class Voting(NamedTuple):
