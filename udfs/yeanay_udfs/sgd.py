@@ -46,7 +46,7 @@ def keep_users(block: int, last_round: Arrays) -> Arrays:
 class Merging(NamedTuple):
     damping: float = 0.5
     # Learning rate x curvature / a sample's squared error, for biases and for vectors. With the growth of a row's
-    # accumulator it tells how much of the way to its optimum a block took the row. 0 where gradients are bounded.
+    # accumulator it tells how much of the way to its optimum a block took the row. With 0, no row is held back.
     stiffness: tuple[float, float] = (0.0, 0.0)
 
 
@@ -55,7 +55,7 @@ def merge_changes(items: Arrays, rounds: Iterable[Arrays], merging: Merging) -> 
 
     A plain sum overshoots, because every block corrects the same error, and a mean stalls. Blocks count by their share
     of the row's gradient, (sum of shares)^2 / (sum of squared shares), so a row that one block owns is not damped.
-    Under a squared error, going over twice the way to the optimum diverges, so such rows are held back further.
+    Where blocks get near a row's optimum on their own, even that overshoots, so such rows are held back further.
     Every sample moves a dense array, so those are averaged.
     """
     changes = {name: np.zeros_like(array) for name, array in items.items()}

@@ -51,7 +51,8 @@ class Bpr(WeightedModel):
             epochs=self.epochs,
             seed=seed,
             progress=progress,
-            merging=sgd.Merging(damping=0.25),  # A pair that is in order stops pulling, so blocks overshoot little.
+            # A pair that is in order stops pulling, so blocks overshoot little, and mostly in the item bias.
+            merging=sgd.Merging(0.25, (self.learning_rate, self.learning_rate / 15)),
         )
         executors.release(weights, data)
         return Fitted(
