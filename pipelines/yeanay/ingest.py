@@ -137,7 +137,9 @@ def ingest(
     before = read_ledger(warehouse)
     ledger = before.model_copy(deep=True)
     for_settings = _reload_for_new_settings(ledger, config)
-    new = read_new(executors, config.input, ledger=ledger, reload="all" if reload else for_settings)
+    stored = warehouse.read("events") if before.batch else None
+    known = [stored.schema[name] for name in own_columns(stored)] if stored else []
+    new = read_new(executors, config.input, ledger=ledger, reload="all" if reload else for_settings, known=known)
     ledger.location = redact_text(config.input.table or config.input.path or "")
     if before.batch and not force and _is_another_log(before, ledger):
         raise Refused(
@@ -165,7 +167,7 @@ def ingest(
         if counts.accepted == counts.read
         else log.where(is_usable() & ~F.col(IS_DUPLICATE)).select(f"{RAW}.*")
     )
-    accepted = _matching_types(accepted, warehouse.read("events")) if before.batch else accepted
+    accepted = _matching_types(accepted, stored) if stored else accepted
     rejected = rejects(log) if counts.rejected else rejects(log).limit(0)
     if counts.rejected and new.may_repeat:
         earlier = warehouse.read("rejects").where(~F.col(ORIGIN).isin(ledger.superseded))

@@ -11,7 +11,7 @@ from yeanay.config import Config, Rule
 from yeanay.errors import YeanayError
 from yeanay.expressions import as_numbers, checked, derive, number_columns
 from yeanay.settings import microseconds
-from yeanay.times import parse_time, refuse_compact_dates
+from yeanay.times import parse_time, refuse_dates_as_numbers
 from yeanay_udfs.arrays import NEGATIVE, NO_TIME, POSITIVE, UNKNOWN
 from yeanay_udfs.feedback import Rules
 
@@ -147,7 +147,7 @@ def interpret(rows: DataFrame, config: Config) -> DataFrame:
         meaning["rating"] = number_rating.cast("float")
     if time:
         if not config.input.time_format and time.name in rows.columns:
-            refuse_compact_dates(time.name, [row[time.name] for row in sample])
+            refuse_dates_as_numbers(time.name, [row[time.name] for row in sample])
         meaning["time"] = parse_time(time.value, time.data_type, config.input.time_format)
         problem = problem.when(time.is_blank, "empty time")
         problem = problem.when(meaning["time"].isNull(), "unreadable time (see input.time_format)")

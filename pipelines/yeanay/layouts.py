@@ -58,11 +58,11 @@ def _fields(line: str, separator: str) -> list[str]:
 
 def _delimited(uri: str, lines: list[str], source: Source, is_tsv: bool) -> tuple[Layout, int]:
     """The layout, and how many lines precede the rows. The header is the first line that names a wanted column."""
-    given = str(source.option("sep") or source.option("delimiter") or "\t" * is_tsv).replace("\\t", "\t")
+    given = str(source.option("sep") or source.option("delimiter") or "").replace("\\t", "\t")
     wanted = {column_name(name).lower() for name in source.names or source.named_columns()}
 
     def separator_of(line: str) -> str:
-        return given or max(_SEPARATORS, key=re.sub(r'"[^"]*"', "", line).count)
+        return given or "\t" * (is_tsv and "\t" in line) or max(_SEPARATORS, key=re.sub(r'"[^"]*"', "", line).count)
 
     def names_found(at: int) -> int:
         return len(wanted & {field.lower() for field in _fields(lines[at], separator_of(lines[at]))})

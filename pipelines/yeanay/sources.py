@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Literal
@@ -51,14 +52,25 @@ def _tidy(rows: DataFrame, source: Column, origin: Column) -> DataFrame:
 
 
 def _read_copies(
-    spark: SparkSession, source: Source, layout: Layout, multiline: bool, paths: list[str], base: str
+    spark: SparkSession,
+    source: Source,
+    layout: Layout,
+    multiline: bool,
+    paths: list[str],
+    base: str,
+    known: Sequence[StructField],
 ) -> DataFrame:
     options = {key.lower(): value for key, value in source.options.items() if key.lower() not in _SETTLED_IN_THE_COPY}
     if layout.format == "parquet":
         return spark.read.options(**options, mergeSchema=True, basePath=base).parquet(*paths)
     reader = spark.read.option("columnNameOfCorruptRecord", MALFORMED)
     if layout.format == "json":
-        return reader.options(**options, primitivesAsString=True).json(paths)
+        reader = reader.options(**options, primitivesAsString=True)
+        schema = reader.json(paths).schema
+        # JSON leaves out what is null, so one night's records may lack a field that earlier ones had.
+        present = {column_name(name).lower() for name in schema.names}
+        schema = StructType([*schema, *(field for field in known if field.name.lower() not in present)])
+        return reader.schema(schema).json(paths)
     # With pruning, which rows count as malformed would depend on the columns that a query uses.
     defaults: dict[str, Setting] = {
         "sep": layout.separator or ",",
@@ -121,7 +133,13 @@ def _mark_reload(ledger: Ledger, listed: dict[str, tuple[int, int]], reload: Rel
 
 
 def _new_files(
-    executors: Executors, source: Source, key: str, ledger: Ledger, reload: Reload, preview: bool
+    executors: Executors,
+    source: Source,
+    key: str,
+    ledger: Ledger,
+    reload: Reload,
+    preview: bool,
+    known: Sequence[StructField],
 ) -> NewRows:
     spark, path, new = executors.spark, source.path or "", NewRows()
     listed = list_files(path)
@@ -130,7 +148,7 @@ def _new_files(
         raise YeanayError(f"{key}.path {path} {'is empty' if storage.exists(path) else 'matches no file'}.")
     if reload:
         _mark_reload(ledger, listed, reload)
-    before, known_starts = ledger.files, {start for start, known in ledger.contents.items() if known}
+    before, known_starts = ledger.files, {start for start, alike in ledger.contents.items() if alike}
     ledger.files = {uri: seen for uri, seen in before.items() if listed.get(uri) == (seen.size, seen.modified)}
     # Shorter files first: a longer one may continue them.
     changed = sorted(listed.keys() - ledger.files, key=lambda uri: (listed[uri][0], uri))[
@@ -142,8 +160,8 @@ def _new_files(
     copies, folder = _copy_files(executors, heads, ledger, path, preview)
     by_layout = defaultdict(list)
     for uri, (file, copied) in copies.items():
-        content, known = copied.content, ledger.contents.setdefault(heads[uri].start, [])
-        known += [] if content in known else [content]
+        content, alike = copied.content, ledger.contents.setdefault(heads[uri].start, [])
+        alike += [] if content in alike else [content]
         ledger.files[uri] = SeenFile(size=listed[uri][0], modified=listed[uri][1], content=content)
         ledger.origins[uri] = sorted({*ledger.origins.get(uri, []), content.origin})
         if copied.new_bytes:
@@ -156,7 +174,9 @@ def _new_files(
     new.may_repeat = bool(whole) and (has_lost or starts_as_before or (bool(reload) and bool(known_starts)))
     for (layout, multiline), own in by_layout.items():
         paths = [storage.hadoop_path(copy) for copy, _, _ in own]
-        rows = _read_copies(spark, source, layout, multiline, paths, storage.hadoop_path(folder))
+        rows = _read_copies(spark, source, layout, multiline, paths, storage.hadoop_path(folder), known)
+        if not own_columns(rows):
+            raise YeanayError(f"{own[0][1]} is not JSON lines: it should have one whole object on each line.")
         rows = _without_filler(rows.withColumn("_copy", F.col("_metadata.file_name")), layout)
         if len(own) == 1:
             rows = rows.withColumns({SOURCE: F.lit(own[0][1]), ORIGIN: F.lit(own[0][2])})
@@ -194,7 +214,7 @@ def _new_table_rows(spark: SparkSession, sql_name: str, shown: str, ledger: Ledg
 
 def read_new(
     executors: Executors, source: Source, key: str = "input", ledger: Ledger | None = None, reload: Reload = None,
-    preview: bool = False,
+    preview: bool = False, known: Sequence[StructField] = (),
 ) -> NewRows:  # fmt: skip
     """The rows that the ledger does not cover, which is updated to cover them. Without a ledger, all rows."""
     path, spark, has_ledger, ledger = source.path or "", executors.spark, ledger is not None, ledger or Ledger()
@@ -203,7 +223,7 @@ def read_new(
             return _new_table_rows(spark, source.table, source.table, ledger, reload)
         if source.format == "delta" or storage.exists(f"{path}/_delta_log"):
             return _new_table_rows(spark, delta_sql_name(path), path, ledger, reload)
-        new = _new_files(executors, source, key, ledger, reload, preview)
+        new = _new_files(executors, source, key, ledger, reload, preview, known)
     except (AnalysisException, OSError, pa.ArrowException) as error:
         raise YeanayError(f"Cannot read {key} {source.table or path}: {first_line(error)}.") from error
     if not new.frames and not (has_ledger and ledger.batch):

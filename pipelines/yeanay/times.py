@@ -11,6 +11,7 @@ from yeanay.errors import YeanayError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?")
+_SPREADSHEET_DAY = re.compile(r"[34]\d{4}(\.\d+)?")
 # A count above each bound would be past the year 5000 in the coarser unit.
 _UNITS = ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0), (1e20, 1e-3))
 
@@ -30,12 +31,17 @@ def parse_time(value: Column, data_type: str, time_format: str | None) -> Column
     return parsed
 
 
-def refuse_compact_dates(name: str, sample: Sequence[object]) -> None:
-    """20240131 is also a count of seconds, in August 1970."""
+def refuse_dates_as_numbers(name: str, sample: Sequence[object]) -> None:
+    """20240131, and a spreadsheet's day 45322, are also counts of seconds in 1970."""
     values = [str(value) for value in sample if value is not None]
     if values and all(_COMPACT_DATE.fullmatch(value) for value in values):
         time_format = "yyyyMMddHHmmss"[: len(values[0])]
         raise YeanayError(f"The times in '{name}' look like {values[0]}: set input.time_format, such as {time_format}.")
+    if values and all(_SPREADSHEET_DAY.fullmatch(value) for value in values):
+        raise YeanayError(
+            f"The times in '{name}', such as {values[0]}, look like a spreadsheet's days: make epoch seconds of them "
+            f"under input.derive, as ({name} - 25569) * 86400."
+        )
 
 
 def to_microseconds(moment: datetime | str | None) -> int:

@@ -130,3 +130,15 @@ def test_another_log_is_not_mixed_in(site):
         site.night(f"input.path={site.root}/other.csv", "input.names=[user, item, event, time]")
     with pytest.raises(YeanayError, match="matches no file"):
         site.night(f"input.path={site.root}/typo")
+
+
+def test_a_later_night_of_json_may_lack_a_field_or_be_all_broken(site):
+    line = '{"user": "u", "item": "a", "event": "view", "time": 1}\n'
+    for text, expected in (
+        (line, "accepted"),
+        (line.replace('"event": "view", ', ""), "accepted"),
+        ("{cut\n", "rejected"),
+    ):
+        with (site.logs / "log.jsonl").open("a") as file:
+            file.write(text)
+        assert site.night() == {expected: 1}

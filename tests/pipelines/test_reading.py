@@ -95,6 +95,13 @@ def test_day_and_month_are_never_guessed(read):
     assert read(log, "input.time_format=dd/MM/yyyy HH:mm")[0].time == NOON * 10**6
     with pytest.raises(YeanayError, match=r"set input\.time_format, such as yyyyMMdd\."):
         read({"log.csv": HEADER + "u,i,view,20240301\n"})
+    with pytest.raises(YeanayError, match="look like a spreadsheet's days"):
+        read({"log.csv": HEADER + "u,i,view,45352.5\n"})
+
+
+def test_a_json_array_is_named(read):
+    with pytest.raises(YeanayError, match="is not JSON lines"):
+        read({"log.json": '[\n{\n"user": "u"\n}\n]\n'})
 
 
 def test_text_is_a_number_only_where_the_sql_uses_it_as_one(read):
