@@ -61,6 +61,12 @@ def _delimited(uri: str, lines: list[str], source: Source, is_tsv: bool) -> tupl
     given = str(source.option("sep") or source.option("delimiter") or "").replace("\\t", "\t")
     wanted = {column_name(name).lower() for name in source.names or source.named_columns()}
 
+    if source.names and not given:  # Their number tells more than which sign is commonest.
+        given = max(
+            _SEPARATORS,
+            key=lambda sign: sum(len(_fields(line, sign)) == len(source.names or ()) for line in lines if line.strip()),
+        )
+
     def separator_of(line: str) -> str:
         return given or "\t" * (is_tsv and "\t" in line) or max(_SEPARATORS, key=re.sub(r'"[^"]*"', "", line).count)
 

@@ -46,7 +46,6 @@ def save_pyfunc(
 ) -> Path:
     """Works in the given empty folder, and returns the model's path."""
     from mlflow.models import ModelSignature
-    from mlflow.pyfunc import save_model
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
     _write_state(folder / "model.arrow", feedback, model, risk, caution, config)
@@ -65,6 +64,8 @@ def save_pyfunc(
         ParamSchema([ParamSpec("k", "long", config.recommend.k)]),
     )
     with warnings.catch_warnings(action="ignore"):  # Advice on type hints and examples, which a signature replaces.
+        from mlflow.pyfunc import save_model
+
         save_model(
             str(folder / "model"),
             python_model=str(folder / "recommender.py"),

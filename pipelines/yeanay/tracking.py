@@ -27,6 +27,7 @@ from yeanay_udfs import storage
 # MLflow's own limits wait minutes for a server that is gone.
 _DEFAULTS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
 _DEFAULTS |= {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
+_KIND = {"mlflow.experimentKind": "custom_model_development"}  # Or the UI opens on its pages for language models.
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -65,7 +66,7 @@ class Tracker:
             self.client = mlflow.MlflowClient(self.uri, None if self.uri.startswith("databricks") else self.uri)
             found = self.client.get_experiment_by_name(self.experiment)
             self.experiment_id = (
-                found.experiment_id if found else self.client.create_experiment(self.experiment, artifacts)
+                found.experiment_id if found else self.client.create_experiment(self.experiment, artifacts, _KIND)
             )
         except Exception as error:  # Each store raises its own kind.
             raise YeanayError(f"MLflow at {self.uri} cannot be used: {first_line(error)[:200]}.") from error

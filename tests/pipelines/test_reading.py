@@ -61,7 +61,8 @@ def test_every_form_reads_as_the_clean_one(read, form):
 
 def test_a_file_without_a_header(read):
     text = f"007::a b::purchase::{NOON}\n7::é,x::refund::{NOON}\n"
-    assert meaning(read({"log.dat": text}, "input.names=[user, item, event, time]", "input.options.sep=::")) == CLEAN
+    assert meaning(read({"log.dat": text}, "input.names=[user, item, event, time]")) == CLEAN
+    assert read({"log.dat": "u::a|b|c|d::view::1\n"}, "input.names=[user, item, event, time]")[0].item_id == "a|b|c|d"
 
 
 def test_parquet_keeps_its_types(read):
