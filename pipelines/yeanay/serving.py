@@ -46,6 +46,7 @@ def save_pyfunc(
 ) -> Path:
     """Works in the given empty folder, and returns the model's path."""
     from mlflow.models import ModelSignature
+    from mlflow.pyfunc import save_model
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
     _write_state(folder / "model.arrow", feedback, model, risk, caution, config)
@@ -63,9 +64,7 @@ def save_pyfunc(
         Schema([ColSpec(kind, name) for name, kind in outputs.items()]),
         ParamSchema([ParamSpec("k", "long", config.recommend.k)]),
     )
-    with warnings.catch_warnings(action="ignore"):  # Advice on type hints and examples, which a signature replaces.
-        from mlflow.pyfunc import save_model
-
+    with warnings.catch_warnings(record=True):  # Advice on type hints and examples, which a signature replaces.
         save_model(
             str(folder / "model"),
             python_model=str(folder / "recommender.py"),
