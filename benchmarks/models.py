@@ -1,7 +1,7 @@
 """Accuracy of the neighbourhood, embedding and rating models at their default settings.
 
 python benchmarks/models.py ratings     RMSE and MAE: ML-100K in five folds, ML-1M with a fifth held out
-python benchmarks/models.py ranking     ML-1M by the protocol of movielens.py
+python benchmarks/models.py ranking     ML-1M by the protocol of movielens.py, one seed
 python benchmarks/models.py films       the neighbours of ten well-known films, by title
 """
 
@@ -12,7 +12,7 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 
-from common import SEEDS, data_path, mean_rows, packed, print_table, real_config
+from common import data_path, mean_rows, packed, print_table, real_config
 from movielens import HEADER, model, scores
 from yeanay.dataset import Dataset
 from yeanay.prediction import Predictor
@@ -64,12 +64,9 @@ def ratings() -> None:
 
 
 def ranking() -> None:
-    figures = defaultdict(list)
-    for seed in SEEDS:
-        with packed(real_config("ML-1M", f"seed={seed}")) as data:
-            for name, settings in RANKERS.items():
-                figures[name] += scores(data, model(**settings).fit(data.training, seed))
-    print_table(["Model", *HEADER], mean_rows(figures))
+    with packed(real_config("ML-1M")) as data:
+        rows = [[name, *scores(data, model(**settings).fit(data.training, 0))[0]] for name, settings in RANKERS.items()]
+    print_table(["Model", *HEADER], rows)
 
 
 def films() -> None:

@@ -20,7 +20,7 @@ from yeanay.models.base import Fitted
 
 FIGURES = [("precision", 3), ("precision", 5), ("fdr", 3), ("fdr", 5), ("ndcg", 10)]
 HEADER = ["P@3", "P@5", "FDR@3", "FDR@5", "nDCG@10"]
-CAUTIONS = (0.0, 8.0, 24.0, 64.0)
+CAUTIONS = (0.0, 8.0, 24.0, 48.0, 64.0)
 
 
 def model(**settings: object) -> Model:
