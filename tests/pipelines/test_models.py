@@ -68,9 +68,12 @@ def test_odd_users_are_served(name, odd_users):
     assert np.isfinite(lists["score"]).all()
 
 
-@pytest.mark.parametrize("name", ["bpr", "signed_als"])
-def test_negatives_lower_the_dislikes(name, shop_data):
-    with_negatives, without = (fit(name, shop_data.training, negatives=flag) for flag in (True, False))
+@pytest.mark.parametrize(
+    ("name", "leaning"),
+    [("bpr", {"liked_over_rejected": 3, "unseen_over_rejected": 2}), ("signed_als", {"negative_weight": 1})],
+)
+def test_negatives_lower_the_dislikes(name, leaning, shop_data):
+    with_negatives, without = (fit(name, shop_data.training, negatives=flag, **leaning) for flag in (True, False))
     assert at_10(shop_data, with_negatives, "fdr") < 0.8 * at_10(shop_data, without, "fdr")
 
 
