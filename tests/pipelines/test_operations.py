@@ -126,8 +126,10 @@ def test_retention_removes_old_models_and_force_overrides_the_gate(site, spark):
     state = Path(site.warehouse / "state/published.json")
     history = json.loads(state.read_text())
     state.write_text(json.dumps([entry | {"at": 0} for entry in (history[0], history[1], history[1])]))
+    (site.warehouse / "state/compacted.json").write_text('{"at": 0}')
     record = yeanay.run(site.config("models={}", "similar=null", "predict=null", "gate.max_age=1d"), spark, force=True)
     assert site.champion() == record.run_id
+    assert len(DeltaTable(site.warehouse / "metrics").file_uris()) == 1
     assert not (site.warehouse / "models" / site.first.run_id).exists()
     assert (site.warehouse / "models" / site.second.run_id / "model").exists()
     assert not (site.warehouse / "models" / site.second.run_id / "candidates").exists()
