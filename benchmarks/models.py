@@ -27,7 +27,7 @@ KNN = {
     "user_knn, MSD, K=40, centered": {"type": "user_knn", "measure": "msd", "centered": True},
 }
 RANKERS = {
-    **{kind: {"type": kind} for kind in ("item_knn", "user_knn", "svd", "item2vec")},
+    **{kind: {"type": kind} for kind in ("user_knn", "svd", "item2vec")},
     "item2vec, cbow": {"type": "item2vec", "method": "cbow"},
     **({"neumf": {"type": "neumf"}} if find_spec("torch") else {}),
 }

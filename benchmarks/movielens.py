@@ -67,7 +67,7 @@ def founding(data: Dataset, seed: int) -> dict[str, list[float]]:
 
 def shipped(data: Dataset, seed: int) -> dict[str, list[float]]:
     config, rows = data.config, {}
-    defaults = {"default bpr": model(type="bpr")}
+    defaults = {"default bpr": model(type="bpr"), "default item_knn": model(type="item_knn")}
     defaults |= {f"default bpr, {count} partition(s)": model(type="bpr", partitions=count) for count in (1, 32)}
     for name, each in (config.models | defaults).items():
         own = data.with_partitions(each.own_partitions)

@@ -15,7 +15,7 @@ MODELS = {
     "bpr": {"rank": 8, "epochs": 12},
     "ease": {"regularization": 100},
     "blend": {"members": {"ease": {"regularization": 100}, "signed_als": {"rank": 8, "epochs": 2}}},
-    "item_knn": {},
+    "item_knn": {"k": 40},
     "user_knn": {},
     "item2vec": {"rank": 16, "epochs": 4},
     "cbow": {"type": "item2vec", "method": "cbow", "rank": 16, "epochs": 8},

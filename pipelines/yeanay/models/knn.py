@@ -19,7 +19,7 @@ _TOO_SPARSE = 0.995
 class Knn(Measure, BlockModel):
     k: ListLength = 40
     negatives: bool = True
-    negative_weight: float = Field(default=0.5, ge=0)
+    negative_weight: float = Field(default=0.25, ge=0)
     """How much a rejection counts against an item, where a like counts 1 for it."""
     centered: bool = False
     """Predict the user's (or item's) mean plus the neighbours' departures from theirs."""
@@ -49,6 +49,7 @@ class Knn(Measure, BlockModel):
 
 class ItemKnn(Knn):
     type: str = "item_knn"
+    k: ListLength = 20
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
         shape = (feedback.item_count, self.k)
