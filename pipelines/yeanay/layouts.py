@@ -63,7 +63,7 @@ def _delimited(uri: str, lines: list[str], source: Source, is_tsv: bool) -> tupl
 
     if source.names and not given:  # Their number tells more than which sign is commonest.
         given = max(
-            _SEPARATORS,
+            reversed(_SEPARATORS),
             key=lambda sign: sum(len(_fields(line, sign)) == len(source.names or ()) for line in lines if line.strip()),
         )
 

@@ -45,7 +45,9 @@ def baseline_rmse(stars):
     "solver", [{"solver": "sgd", "epochs": 15}, {"solver": "als", "epochs": 4}], ids=["sgd", "als"]
 )
 def test_mf_beats_the_baseline_and_planted_drift_is_learnt(stars, baseline_rmse, solver):
-    steady, temporal = (rmse(stars, type="mf", rank=4, temporal=flag, **solver) for flag in (False, True))
+    steady, temporal = (
+        rmse(stars, type="mf", rank=4, temporal=flag, temporal_prior=5, **solver) for flag in (False, True)
+    )
     assert steady < 0.75 * baseline_rmse
     assert temporal < 0.85 * steady
 
