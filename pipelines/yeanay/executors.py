@@ -127,6 +127,12 @@ class Executors:
         written = rows.withColumn(BLOCK_COLUMN, block).mapInArrow(partial(call.gather, output), _BLOCK_SCHEMA)
         return Blocks(output.folder, tuple(sorted(row[0] for row in written.collect())))
 
+    def stash(self, rows: DataFrame) -> DataFrame:
+        """The rows, worked out once and read back from scratch storage."""
+        folder = storage.hadoop_path(self.new_folder())
+        rows.write.mode("overwrite").parquet(folder)
+        return self.spark.read.schema(rows.schema).parquet(folder)
+
     def release(self, *all_blocks: Blocks | None) -> None:
         for blocks in filter(None, all_blocks):
             storage.remove_folder(blocks.folder)

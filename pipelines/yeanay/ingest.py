@@ -19,14 +19,14 @@ from yeanay.run_record import IngestCounts
 from yeanay.sources import NewRows, Reload, read_new
 from yeanay.warehouse import Warehouse, require_known_format
 
-_TABLES = ("events", "rejects")
+_TABLES = {"events", "rejects"}
 _FEW_REJECTS = 100
 
 
 def read_ledger(warehouse: Warehouse) -> Ledger:
     """The ledger, with the tables made to agree with it after a run that was cut short."""
     stored = warehouse.read_state("ingest")
-    if stored is None or not warehouse.exists("events"):
+    if stored is None or "events" not in warehouse.tables():
         return Ledger()
     require_known_format(stored, "The ingest ledger")
     return _settle(warehouse, Ledger.model_validate(stored))
@@ -37,7 +37,7 @@ def _settle(warehouse: Warehouse, ledger: Ledger) -> Ledger:
     conditions += [f"{ORIGIN} IN ({', '.join(map(repr, ledger.superseded))})"] if ledger.superseded else []
     if not conditions:
         return ledger
-    for table in filter(warehouse.exists, _TABLES):
+    for table in sorted(_TABLES.intersection(warehouse.tables())):
         warehouse.delete(table, " OR ".join(conditions))
     settled = ledger.model_copy(update={"is_writing": False, "superseded": []})
     warehouse.write_state("ingest", settled.model_dump())
@@ -66,7 +66,7 @@ def rejects(log: DataFrame) -> DataFrame:
     )
 
 
-def count_rows(log: DataFrame, version: int | None = None) -> IngestCounts:
+def count_rows(log: DataFrame) -> IngestCounts:
     is_duplicate = F.col(IS_DUPLICATE) if IS_DUPLICATE in log.columns else F.lit(False)
     outcomes, reasons = Counter[str](), Counter[str]()
     for is_kept, problem, duplicate, count in (
@@ -75,7 +75,7 @@ def count_rows(log: DataFrame, version: int | None = None) -> IngestCounts:
         outcome = "filtered" if not is_kept else "rejected" if problem else "duplicates" if duplicate else "accepted"
         outcomes[outcome] += count
         reasons.update({problem: count} if outcome == "rejected" else {})
-    return IngestCounts(read=outcomes.total(), **outcomes, reasons=dict(reasons.most_common()), input_version=version)
+    return IngestCounts(read=outcomes.total(), **outcomes, reasons=dict(reasons.most_common()))
 
 
 def require_usable_rows(log: DataFrame, counts: IngestCounts) -> None:
@@ -120,6 +120,10 @@ def _is_another_log(before: Ledger, now: Ledger) -> bool:
     )
 
 
+def _still_counting(rows: DataFrame, ledger: Ledger) -> DataFrame:
+    return rows.where((F.col(BATCH) <= ledger.batch) & ~F.col(ORIGIN).isin(ledger.superseded))
+
+
 def _prepare(warehouse: Warehouse, config: Config, new: NewRows, ledger: Ledger) -> DataFrame:
     log, erased = interpret_new(new, config), Erased.read(warehouse)
     if erased.digests:
@@ -127,8 +131,46 @@ def _prepare(warehouse: Warehouse, config: Config, new: NewRows, ledger: Ledger)
         log = log.withColumn(IS_KEPT, F.col(IS_KEPT) & ~is_erased)
     stored = None
     if ledger.batch and (new.may_repeat or config.input.columns.event_id):
-        stored = interpret(warehouse.read("events").where(~F.col(ORIGIN).isin(ledger.superseded)), config)
+        stored = interpret(_still_counting(warehouse.read("events"), ledger), config)
     return mark_duplicates(log, stored, new.may_repeat)
+
+
+def _left_out(log: DataFrame) -> DataFrame:
+    """The rows that are not accepted. Only a rejected one keeps its content."""
+    is_rejected = F.col(IS_KEPT) & F.col(PROBLEM).isNotNull()
+    content = (F.when(is_rejected, F.col(name)).alias(name) for name in (RAW, "user_id"))
+    return log.where(~is_usable() | F.col(IS_DUPLICATE)).select(IS_KEPT, PROBLEM, IS_DUPLICATE, *content)
+
+
+def _write_batch(
+    warehouse: Warehouse, executors: Executors, config: Config, new: NewRows, ledger: Ledger, force: bool
+) -> IngestCounts:
+    """Write the batch after the ledger's. The accepted rows go first, so that a clean log is parsed only once."""
+    log, is_first, number = _prepare(warehouse, config, new, ledger), not ledger.batch, ledger.batch + 1
+    batch = {BATCH: F.lit(number), INGESTED_AT: F.current_timestamp()}
+    accepted = log.where(is_usable() & ~F.col(IS_DUPLICATE)).select(f"{RAW}.*").drop(MALFORMED)
+    accepted = accepted if is_first else _matching_types(accepted, warehouse.read("events"))
+    warehouse.append("events", accepted.withColumns(batch), restart=is_first)
+    written = warehouse.read("events").where(F.col(BATCH) == number).count()
+    is_clean = written == new.most_rows
+    left_out = _left_out(log).limit(0) if is_clean else executors.stash(_left_out(log))
+    counts = IngestCounts() if is_clean else count_rows(left_out)
+    counts = counts.model_copy(update={"read": counts.read + written, "accepted": written})
+    if is_first or (ledger.superseded and counts.rejected > 1):
+        require_usable_rows(left_out, counts)
+
+    rejected = rejects(left_out)
+    if counts.rejected and new.may_repeat:
+        rejected = rejected.join(_still_counting(warehouse.read("rejects"), ledger), ["reason", "record"], "left_anti")
+    if counts.rejected or is_first:
+        warehouse.append("rejects", rejected.withColumns(batch), restart=is_first)
+    share = counts.rejected / max(counts.read - counts.filtered, 1)
+    if counts.rejected > _FEW_REJECTS and share > config.gate.max_rejected and not force:
+        raise Refused(
+            f"{share:.0%} of the new rows were rejected, most for '{next(iter(counts.reasons))}', so none was "
+            f"ingested (see {warehouse.location('rejects')})"
+        )
+    return counts
 
 
 def ingest(
@@ -150,41 +192,19 @@ def ingest(
         warehouse.write_state("ingest", ledger.model_dump())
         _settle(warehouse, ledger)
         return IngestCounts(input_version=new.version)
-    log = _prepare(warehouse, config, new, ledger)
-    counts = count_rows(log, new.version)
-    if not before.batch or (ledger.superseded and counts.rejected > 1):
-        require_usable_rows(log, counts)
+    warehouse.write_state("ingest", before.model_copy(update={"is_writing": True}).model_dump())
+    try:
+        counts = _write_batch(warehouse, executors, config, new, ledger, force)
+    except YeanayError:
+        if "events" in warehouse.written:  # The rejects stay until the next run, to be looked at.
+            warehouse.delete("events", f"{BATCH} > {before.batch}")
+        raise
     if new.may_repeat and not reload and not config.input.table:
         terminal.say(
             "  Part of the input was rewritten, and its earlier rows are kept. After a correction, use --reload."
         )
-
     ledger.batch += 1
-    batch = {BATCH: F.lit(ledger.batch), INGESTED_AT: F.current_timestamp()}
-    # Where every row is accepted, none has to be interpreted a second time.
-    accepted = (
-        new.union()
-        if counts.accepted == counts.read
-        else log.where(is_usable() & ~F.col(IS_DUPLICATE)).select(f"{RAW}.*")
-    )
-    accepted = _matching_types(accepted, stored) if stored else accepted
-    rejected = rejects(log) if counts.rejected else rejects(log).limit(0)
-    if counts.rejected and new.may_repeat:
-        earlier = warehouse.read("rejects").where(~F.col(ORIGIN).isin(ledger.superseded))
-        rejected = rejected.join(earlier, ["reason", "record"], "left_anti")
-
-    warehouse.write_state("ingest", before.model_copy(update={"is_writing": True}).model_dump())
-    if counts.rejected or not before.batch:
-        warehouse.append("rejects", rejected.withColumns(batch), restart=not before.batch)
-    share = counts.rejected / max(counts.read - counts.filtered, 1)
-    if counts.rejected > _FEW_REJECTS and share > config.gate.max_rejected and not force:
-        raise Refused(
-            f"{share:.0%} of the new rows were rejected, most for '{next(iter(counts.reasons))}', so none was "
-            f"ingested (see {warehouse.location('rejects')})"
-        )
-    if counts.accepted:
-        warehouse.append("events", accepted.drop(MALFORMED).withColumns(batch), restart=not before.batch)
     ledger.has_rejects |= bool(counts.rejected)
     warehouse.write_state("ingest", ledger.model_dump())
     _settle(warehouse, ledger)
-    return counts
+    return counts.model_copy(update={"input_version": new.version})

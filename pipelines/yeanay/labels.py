@@ -102,10 +102,10 @@ def _typed_rows(rows: DataFrame, config: Config, sample: list[Row]) -> tuple[Dat
     return typed, {role: Field(roles[role], F.col(f"_{role}"), types[f"_{role}"]) for role in roles}, numbers
 
 
-def _matches(rows: DataFrame, rule: Rule, number: int, event: Field | None) -> Column:
+def _matches(rows: DataFrame, rule: Rule, number: int) -> Column:
     condition = checked(rows, f"labels.{number}.when", rule.when, "boolean") if rule.when else F.lit(True)
-    if rule.event and event:
-        condition &= F.lower(F.trim(event.value.cast("string"))).isin([name.strip().lower() for name in rule.event])
+    if rule.event:
+        condition &= F.col("_event_name").isin([name.strip().lower() for name in rule.event])
     return condition
 
 
@@ -127,9 +127,12 @@ def interpret(rows: DataFrame, config: Config) -> DataFrame:
         problem, unreadable = problem.when(is_bad, f"{name} is not a number"), unreadable | is_bad
     meaning = {"user_id": _id(user, "user", config), "item_id": _id(item, "item", config)}
 
+    if "event" in fields:
+        meaning["event"] = fields["event"].value.cast("string")
+        typed = typed.withColumn("_event_name", F.lower(F.trim(meaning["event"])))
     rule = F.lit(len(config.labels))
     for number in reversed(range(len(config.labels))):
-        rule = F.when(_matches(typed, config.labels[number], number, fields.get("event")), number).otherwise(rule)
+        rule = F.when(_matches(typed, config.labels[number], number), number).otherwise(rule)
     typed = typed.withColumn("_rule", rule.cast("byte"))
     meaning["rule"] = F.col("_rule")
     if any(isinstance(each.confidence, str) for each in config.labels):
@@ -148,11 +151,10 @@ def interpret(rows: DataFrame, config: Config) -> DataFrame:
     if time:
         if not config.input.time_format and time.name in rows.columns:
             refuse_dates_as_numbers(time.name, [row[time.name] for row in sample])
-        meaning["time"] = parse_time(time.value, time.data_type, config.input.time_format)
+        typed = typed.withColumn("_parsed_time", parse_time(time.value, time.data_type, config.input.time_format))
+        meaning["time"] = F.col("_parsed_time")
         problem = problem.when(time.is_blank, "empty time")
         problem = problem.when(meaning["time"].isNull(), "unreadable time (see input.time_format)")
-    if "event" in fields:
-        meaning["event"] = fields["event"].value.cast("string")
     if "event_id" in fields:
         meaning["event_id"] = F.when(~fields["event_id"].is_blank, fields["event_id"].value.cast("string"))
     if "session" in fields:
@@ -165,5 +167,7 @@ def interpret(rows: DataFrame, config: Config) -> DataFrame:
         is_kept = is_malformed | F.coalesce(
             checked(typed, "input.where", config.input.where, "boolean"), unreadable, F.lit(False)
         )
+    # Always true. Spark pushes no filter below it, where the filter would parse each time and match each rule again.
+    is_kept &= F.spark_partition_id() >= 0
     named = [value.alias(name) for name, value in meaning.items()]
     return typed.select(RAW, is_kept.alias(IS_KEPT), problem.alias(PROBLEM), *named)

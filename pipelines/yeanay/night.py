@@ -1,6 +1,7 @@
 """What the stages of one run share: the config, the warehouse, the blocks, the MLflow run and the record."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -162,13 +163,17 @@ def open_night(
     with ExitStack() as stack:
         stack.enter_context(lock_warehouse(config.warehouse))
         with terminal.step("Start MLflow and Spark"):
-            tracker = Tracker(config)
-            if not resume:
-                run = stack.enter_context(tracker.start(f"{title} {format_time(moment)}").active())
-                run.log_config(config)
-                run.log_params({"as_of": format_time(moment)})
-                record = RunRecord(run_id=run.id, as_of=moment, fingerprint=fingerprint(config))
-            spark = spark or start_session(config.spark)
+            # Each takes seconds, and keeps one core busy.
+            opening = stack.enter_context(ThreadPoolExecutor(1)).submit(Tracker, config)
+            try:
+                spark = spark or start_session(config.spark)
+            finally:  # A session that does not start is a failed run too.
+                tracker = opening.result()
+                if not resume:
+                    run = stack.enter_context(tracker.start(f"{title} {format_time(moment)}").active())
+                    run.log_config(config)
+                    run.log_params({"as_of": format_time(moment)})
+                    record = RunRecord(run_id=run.id, as_of=moment, fingerprint=fingerprint(config))
             warehouse = Warehouse(spark, config)
             _clear_killed_run(warehouse, tracker)
             if resume:

@@ -13,7 +13,7 @@ class IngestCounts(Record):
     rejected: int = 0
     duplicates: int = 0
     reasons: dict[str, int] = {}
-    input_version: int | None
+    input_version: int | None = None
 
     @property
     def outcomes(self) -> dict[str, int]:

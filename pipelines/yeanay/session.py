@@ -13,6 +13,7 @@ from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from yeanay.columns import BATCH, INGESTED_AT, ORIGIN, SOURCE
 from yeanay.delta_jars import delta_jars
 from yeanay.errors import YeanayError, first_line
 
@@ -23,6 +24,12 @@ _EVERYWHERE = {
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
+    # Together these take a third off writing a log. A dictionary of ids or times costs more than it saves.
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "parquet.column.statistics.enabled": "false",
+    "parquet.size.statistics.enabled": "false",
+    "parquet.enable.dictionary": "false",
+    **{f"parquet.enable.dictionary#{name}": "true" for name in (SOURCE, ORIGIN, BATCH, INGESTED_AT, "label", "run_id")},
 }
 _LOCAL = {
     "spark.driver.host": "127.0.0.1",
@@ -86,7 +93,8 @@ def start_session(overrides: Mapping[str, object] | None = None) -> SparkSession
         if wanted.get("spark.master", "local").startswith("local"):
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2**30
-        _launch_jvm({"spark.driver.memory": f"{min(max(memory // 4, 1), 4)}g"} | wanted)
+        heap = f"{min(max(memory // 4, 1), 4)}g"
+        _launch_jvm({"spark.driver.memory": heap, "spark.driver.extraJavaOptions": "-XX:+UseParallelGC"} | wanted)
     SparkContext._ensure_initialized()
     jvm: Any = SparkContext._jvm
     given = wanted | dict(SparkConf().getAll())

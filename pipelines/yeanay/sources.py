@@ -36,6 +36,7 @@ class NewRows:
     frames: dict[str, DataFrame] = field(default_factory=dict)  # one for each layout, by the name of a file that has it
     may_repeat: bool = False  # something was rewritten or replaced, so these may include rows that were read before
     version: int | None = None  # of a Delta table
+    most_rows: int | None = None  # where the files' lines tell
 
     def union(self) -> DataFrame:
         return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), self.frames.values())
@@ -166,6 +167,8 @@ def _new_files(
         ledger.origins[uri] = sorted({*ledger.origins.get(uri, []), content.origin})
         if copied.new_bytes:
             by_layout[heads[uri].layout, copied.has_line_breaks].append((file.copy, uri, content.origin))
+    if all(head.layout.format == "csv" for head in heads.values()):
+        new.most_rows = sum(copied.new_lines for _, copied in copies.values())
     ledger.drop_origins({copied.replaces for _, copied in copies.values() if copied.replaces})
     present = {seen.content.origin for seen in ledger.files.values()}
     has_lost = any(seen.content.origin not in {*present, *ledger.superseded} for seen in before.values())

@@ -26,6 +26,8 @@ def parse_time(value: Column, data_type: str, time_format: str | None) -> Column
     is_iso = value.cast("string").substr(5, 1) == "-" if data_type == "string" else F.lit(False)
     parsed = F.when(is_iso, F.unix_micros(value.cast("string").cast("timestamp")))
     count = value.cast("double")
+    if data_type == "string":  # Whole numbers parse several times faster.
+        count = F.coalesce(F.when(~value.contains("."), value.cast("long").cast("double")), count)
     for bound, factor in _UNITS:
         parsed = parsed.when(F.abs(count) < bound, F.rint(count * factor).cast("long"))
     return parsed

@@ -88,7 +88,7 @@ def test_a_half_written_line_a_correction_and_a_changed_filter(site):
 def test_an_event_id_removes_redeliveries(site):
     (site.logs / "1.csv").write_text("id," + HEADER + "1,u,a,view,1\n1,u,a,view,2\n,u,b,view,1\n,u,b,view,1\n")
     assert site.night("input.columns.event_id=id") == {"accepted": 3, "duplicates": 1}
-    (site.logs / "2.csv").write_text("id," + HEADER + "2,u,c,view,3\n1,u,a,view,4\n")
+    (site.logs / "2.csv").write_text("id,shop," + HEADER + "2,s,u,c,view,3\n1,s,u,a,view,4\n")
     assert site.night("input.columns.event_id=id") == {"accepted": 1, "duplicates": 1}
 
 
@@ -111,6 +111,7 @@ def test_too_many_rejects_consume_nothing(site):
     (site.logs / "log.csv").write_text(HEADER + rows("a") + "u,i,view,yesterday\n" * 200)
     with pytest.raises(YeanayError, match="of the new rows were rejected, most for 'unreadable time"):
         site.night()
+    assert site.items() == []
     assert site.night(force=True) == {"accepted": 1, "rejected": 200}
     assert len(read_table(site.root, "rejects")) == 200
 
@@ -142,3 +143,12 @@ def test_a_later_night_of_json_may_lack_a_field_or_be_all_broken(site):
         with (site.logs / "log.jsonl").open("a") as file:
             file.write(text)
         assert site.night() == {expected: 1}
+
+
+def test_the_events_of_another_warehouse_survive_every_attempt(site):
+    (site.logs / "log.csv").write_text(HEADER + rows("a"))
+    write_deltalake(site.root / "events", pd.DataFrame({"item": ["theirs"], "_batch": [1]}))
+    for _ in range(2):
+        with pytest.raises(YeanayError, match="was not made from"):
+            site.night()
+    assert site.items() == ["theirs"]

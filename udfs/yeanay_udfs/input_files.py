@@ -11,6 +11,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from yeanay_udfs.arrays import Arrays
@@ -43,6 +44,7 @@ class Copied(NamedTuple):
     is_whole: bool  # it continues nothing that is known
     replaces: str | None  # an origin whose last line was read while only half written
     has_line_breaks: bool  # inside quotes
+    new_lines: int
 
 
 class UnreadableFile(Exception):
@@ -108,11 +110,13 @@ def copy_new_part(file: InputFile, known: list[Content]) -> Copied:
     start, is_cut = _known_start(file, known)
     continued = None if is_cut else start
     skip, digest, size = continued.size if continued else 0, hashlib.sha256(file.salt.encode()), 0
-    has_open_quote = False
+    has_open_quote, lines, last = False, 0, b""
     with WholeFile(file.copy) as copy:
         for chunk in _chunks(file):
             digest.update(chunk)
-            copy.write(chunk[max(skip - size, 0) :])
+            if part := chunk[max(skip - size, 0) :]:
+                copy.write(part)
+                lines, last = lines + np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n")), part[-1:]
             size += len(chunk)
             if file.separator and not has_open_quote and b'"' in chunk:
                 has_open_quote = any(line.count(b'"') % 2 for line in chunk.split(b"\n"))
@@ -120,7 +124,8 @@ def copy_new_part(file: InputFile, known: list[Content]) -> Copied:
                 break
     content = Content(size, digest.hexdigest(), continued.origin if continued else file.origin)
     replaces = start.origin if start and is_cut else None
-    return Copied(content, size - skip, start is None, replaces, has_open_quote and _has_quoted_line_breaks(file))
+    has_line_breaks = has_open_quote and _has_quoted_line_breaks(file)
+    return Copied(content, size - skip, start is None, replaces, has_line_breaks, int(lines) + (last not in b"\n"))
 
 
 def copy_groups(block: int, _: Arrays, *, groups: list[tuple[list[InputFile], list[Content]]], blocks: int) -> Arrays:

@@ -1,6 +1,7 @@
 """What a Spark task runs: read a block's inputs, call a kernel, and write or emit what it gives."""
 
 import functools
+import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -65,6 +66,13 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@functools.cache
+def _freeze_heap(kernel_name: str) -> None:
+    """PySpark collects garbage after every task, and walking what numba has loaded takes longer than a small task."""
+    gc.collect()
+    gc.freeze()
+
+
 @dataclass(frozen=True)
 class Call:
     """`kernel(block number, *each input's arrays, **settings)`; an input of None is passed as no arrays."""
@@ -75,7 +83,9 @@ class Call:
 
     def _call(self, block: int, *first: Any) -> Any:
         arrays = [source.read(block) if source else {} for source in self.inputs]
-        return self.kernel(block, *first, *arrays, **self.settings)
+        result = self.kernel(block, *first, *arrays, **self.settings)
+        _freeze_heap(self.kernel.__qualname__)
+        return result
 
     def store(self, output: Blocks, blocks: Iterable[int]) -> Iterator[int]:
         with _thread_pools().limit(limits=1):

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from yeanay.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
-from yeanay_udfs import mllib, storage
+from yeanay_udfs import mllib
 
 _CHECKPOINT_INTERVAL = 15
 _RATINGS = "user int, item int, rating float"
@@ -62,9 +62,7 @@ class Als(WeightedModel):
         executors, pairs, stride = feedback.executors, feedback.pairs, feedback.partitions
         ratings, numbers = self.ratings(feedback)
         # MLlib first peeks at one row, which would cut a Python worker off in mid-stream.
-        folder = storage.hadoop_path(executors.new_folder())
-        ratings.write.mode("overwrite").parquet(folder)
-        ratings = executors.spark.read.schema(_RATINGS).parquet(folder)
+        ratings = executors.stash(ratings)
         if self.epochs > _CHECKPOINT_INTERVAL:
             executors.allow_checkpoints()
         model = ALS(
