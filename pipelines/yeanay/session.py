@@ -23,6 +23,9 @@ _EVERYWHERE = {
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),  # Any lower limit is checked at every row.
+    # Otherwise RDD and SQL tasks get separate Python workers, and both sets import and compile.
+    "spark.sql.execution.pyspark.udf.simplifiedTraceback.enabled": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     # Together these take a third off writing a log. A dictionary of ids or times costs more than it saves.
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
@@ -39,6 +42,11 @@ _LOCAL = {
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(os.cpu_count()),  # VACUUM starts so many tasks.
     "spark.databricks.delta.snapshotPartitions": "1",
 }
+# At the usual thresholds, the optimising compiler spends half a core on planning code that runs too seldom to repay it.
+_JVM_OPTIONS = (
+    "-XX:+UseParallelGC -XX:Tier4InvocationThreshold=150000 -XX:Tier4MinInvocationThreshold=20000 "
+    "-XX:Tier4CompileThreshold=300000 -XX:Tier4BackEdgeThreshold=600000"
+)
 
 
 def _launch_jvm(settings: Mapping[str, str]) -> None:
@@ -94,7 +102,7 @@ def start_session(overrides: Mapping[str, object] | None = None) -> SparkSession
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2**30
         heap = f"{min(max(memory // 4, 1), 4)}g"
-        _launch_jvm({"spark.driver.memory": heap, "spark.driver.extraJavaOptions": "-XX:+UseParallelGC"} | wanted)
+        _launch_jvm({"spark.driver.memory": heap, "spark.driver.extraJavaOptions": _JVM_OPTIONS} | wanted)
     SparkContext._ensure_initialized()
     jvm: Any = SparkContext._jvm
     given = wanted | dict(SparkConf().getAll())

@@ -23,7 +23,7 @@ from yeanay.layouts import Head, Layout, list_files, read_head
 from yeanay.ledger import Ledger, SeenFile
 from yeanay.warehouse import delta_sql_name, last_version
 from yeanay_udfs import storage
-from yeanay_udfs.input_files import Content, Copied, InputFile, copy_groups
+from yeanay_udfs.input_files import LONGEST_RECORD, Content, Copied, InputFile, copy_groups
 
 # Read again and replace: what the input still holds unchanged, or also whatever its names held before.
 Reload = Literal["unchanged", "all"] | None
@@ -52,6 +52,10 @@ def _tidy(rows: DataFrame, source: Column, origin: Column) -> DataFrame:
     return rows.select(*renamed, source.alias(SOURCE), origin.alias(ORIGIN), malformed.alias(MALFORMED))
 
 
+def _reader_options(source: Source) -> dict[str, Setting]:
+    return {key.lower(): value for key, value in source.options.items() if key.lower() not in _SETTLED_IN_THE_COPY}
+
+
 def _read_copies(
     spark: SparkSession,
     source: Source,
@@ -61,7 +65,7 @@ def _read_copies(
     base: str,
     known: Sequence[StructField],
 ) -> DataFrame:
-    options = {key.lower(): value for key, value in source.options.items() if key.lower() not in _SETTLED_IN_THE_COPY}
+    options = _reader_options(source)
     if layout.format == "parquet":
         return spark.read.options(**options, mergeSchema=True, basePath=base).parquet(*paths)
     reader = spark.read.option("columnNameOfCorruptRecord", MALFORMED)
@@ -78,6 +82,7 @@ def _read_copies(
         "multiline": multiline,
         "escape": '"',
         "columnpruning": False,
+        "maxcolumns": LONGEST_RECORD,  # In a stream, a line with more would fail the job instead of being rejected.
     }
     defaults |= dict.fromkeys(("ignoreleadingwhitespace", "ignoretrailingwhitespace"), layout.separator != "\t")
     schema = StructType([StructField(name, StringType()) for name in (*layout.names, MALFORMED)])
@@ -90,30 +95,30 @@ def _without_filler(rows: DataFrame, layout: Layout) -> DataFrame:
         return rows
     names = layout.names
     is_header = reduce(Column.__and__, (column(name).eqNullSafe(name) for name in names[:2]))
-    return rows.where(F.coalesce(*map(column, names)).isNotNull() & ~is_header)
+    is_blank = F.coalesce(*map(column, names)).isNull() | F.trim(MALFORMED).eqNullSafe("")
+    return rows.where(~is_blank & ~is_header)
 
 
 def _copy_files(
-    executors: Executors, heads: dict[str, Head], ledger: Ledger, root: str, preview: bool
-) -> tuple[dict[str, tuple[InputFile, Copied]], str]:
-    folder, files, groups = executors.new_folder(), {}, defaultdict(list)
+    executors: Executors, heads: dict[str, Head], ledger: Ledger, source: Source, preview: bool
+) -> tuple[dict[str, Copied], str]:
+    folder, root, groups = executors.new_folder(), source.path or "", defaultdict(list)
     for number, (uri, head) in enumerate(heads.items()):
         # Folders such as day=3 are columns of Parquet files.
         parts = [part for part in uri.removeprefix(root).split("/")[:-1] if "=" in part and not head.encoding]
         storage.make_folder("/".join([folder, *parts]))
         salt, copy = "/".join([*parts, *head.layout.names]).lower(), "/".join([folder, *parts, str(number)])
         limit = _PREVIEW_BYTES if preview else None
-        files[uri] = InputFile(
-            uri, copy, _new_origin(), salt, head.encoding, head.skipped_lines, head.layout.separator, limit
-        )
-        groups[head.start].append(files[uri])
+        may_cut = head.layout.format == "csv" and not _reader_options(source)
+        text = head.encoding, head.skipped_lines, head.layout.separator
+        groups[head.start].append(InputFile(uri, copy, _new_origin(), salt, *text, limit, may_cut))
     work = [(own, ledger.contents.get(start, [])) for start, own in groups.items()]
     count, copies = min(len(work), 4 * executors.cores), {}
     for arrays in executors.map(copy_groups, executors.numbered(count), groups=work, blocks=count).each():
         for uri, result in json.loads(arrays["results"][0].as_py()).items():
             if isinstance(result, str):
                 raise YeanayError(f"Cannot read {uri}: {result}.")
-            copies[uri] = files[uri], Copied(Content(*result[0]), *result[1:])
+            copies[uri] = Copied(Content(*result[0]), *result[1:])
     return {uri: copies[uri] for uri in heads}, folder
 
 
@@ -158,21 +163,21 @@ def _new_files(
     heads = {uri: head for uri in changed if (head := read_head(uri, source, listed[uri][0]))}
     if not heads:
         return new
-    copies, folder = _copy_files(executors, heads, ledger, path, preview)
+    copies, folder = _copy_files(executors, heads, ledger, source, preview)
     by_layout = defaultdict(list)
-    for uri, (file, copied) in copies.items():
+    for uri, copied in copies.items():
         content, alike = copied.content, ledger.contents.setdefault(heads[uri].start, [])
         alike += [] if content in alike else [content]
         ledger.files[uri] = SeenFile(size=listed[uri][0], modified=listed[uri][1], content=content)
         ledger.origins[uri] = sorted({*ledger.origins.get(uri, []), content.origin})
         if copied.new_bytes:
-            by_layout[heads[uri].layout, copied.has_line_breaks].append((file.copy, uri, content.origin))
+            by_layout[heads[uri].layout, copied.is_streamed] += [(part, uri, content.origin) for part in copied.parts]
     if all(head.layout.format == "csv" for head in heads.values()):
-        new.most_rows = sum(copied.new_lines for _, copied in copies.values())
-    ledger.drop_origins({copied.replaces for _, copied in copies.values() if copied.replaces})
+        new.most_rows = sum(copied.new_lines for copied in copies.values())
+    ledger.drop_origins({copied.replaces for copied in copies.values() if copied.replaces})
     present = {seen.content.origin for seen in ledger.files.values()}
     has_lost = any(seen.content.origin not in {*present, *ledger.superseded} for seen in before.values())
-    whole = [heads[uri] for uri, (_, copied) in copies.items() if copied.is_whole]
+    whole = [heads[uri] for uri, copied in copies.items() if copied.is_whole]
     starts_as_before = any(head.encoding and head.start in known_starts for head in whole)
     new.may_repeat = bool(whole) and (has_lost or starts_as_before or (bool(reload) and bool(known_starts)))
     for (layout, multiline), own in by_layout.items():
@@ -181,7 +186,7 @@ def _new_files(
         if not own_columns(rows):
             raise YeanayError(f"{own[0][1]} is not JSON lines: it should have one whole object on each line.")
         rows = _without_filler(rows.withColumn("_copy", F.col("_metadata.file_name")), layout)
-        if len(own) == 1:
+        if own[0][1] == own[-1][1]:
             rows = rows.withColumns({SOURCE: F.lit(own[0][1]), ORIGIN: F.lit(own[0][2])})
         else:
             names = [{"_copy": copy.rpartition("/")[2], SOURCE: uri, ORIGIN: origin} for copy, uri, origin in own]

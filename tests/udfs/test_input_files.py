@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from yeanay_udfs import input_files
 from yeanay_udfs.input_files import LONGEST_RECORD, InputFile, UnreadableFile, copy_new_part
 
 
@@ -44,9 +45,23 @@ def test_compressing_or_resaving_a_file_makes_nothing_new(copy):
     ("body", "expected"), [('1,"two\nlines"\n', True), ('1,5" disk\n2,b\n', False), ('1,"open\n2,b\n', False)]
 )
 def test_only_well_formed_quotes_may_span_lines(copy, body, expected):
-    assert copy("u,i\n" + body)[0].has_line_breaks == expected
+    assert copy("u,i\n" + body)[0].is_streamed == expected
 
 
 def test_a_line_past_the_limit_is_refused(copy):
     with pytest.raises(UnreadableFile, match="past the limit"):
         copy("u,i\n1,2\n" + "x" * (LONGEST_RECORD + 1) + "\n")
+
+
+@pytest.mark.parametrize(("quoted", "is_streamed"), [("", True), ('1,"two\nlines"\n', True), ('1,"open\n', False)])
+def test_a_copy_is_cut_into_parts_only_before_its_first_quote(tmp_path, monkeypatch, quoted, is_streamed):
+    monkeypatch.setattr(input_files, "_CHUNK", 4)
+    monkeypatch.setattr(input_files, "_PART_BYTES", 10)
+    body = "1,2\n" * 20 + (quoted + "3,4\n" * 5) * 3 + "5,6"
+    (tmp_path / "log").write_text(body)
+    file = InputFile(str(tmp_path / "log"), str(tmp_path / "copy"), "", "", "utf-8", 0, ",", may_cut=True)
+    copied = copy_new_part(file, [])
+    *early, last = (Path(part).read_text() for part in copied.parts)
+    assert "".join([*early, last]) == body
+    assert early and all(part.endswith("\n") and '"' not in part for part in early)
+    assert (copied.is_streamed, copied.new_lines) == (is_streamed, len(body.splitlines()))

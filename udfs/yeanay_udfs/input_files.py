@@ -9,6 +9,7 @@ import hashlib
 import io
 import json
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from yeanay_udfs.arrays import Arrays
 from yeanay_udfs.storage import WholeFile, locate
 
 LONGEST_RECORD = 1_000_000
-_CHUNK = 2**16
+_CHUNK, _PART_BYTES = 2**16, 2**24
 
 
 class InputFile(NamedTuple):
@@ -30,6 +31,7 @@ class InputFile(NamedTuple):
     skipped_lines: int = 0  # the header and what is above it
     separator: str | None = None
     most_bytes: int | None = None  # for a preview
+    may_cut: bool = False  # only a " can make a record span lines, so until one comes the copy may be cut into parts
 
 
 class Content(NamedTuple):
@@ -43,8 +45,9 @@ class Copied(NamedTuple):
     new_bytes: int
     is_whole: bool  # it continues nothing that is known
     replaces: str | None  # an origin whose last line was read while only half written
-    has_line_breaks: bool  # inside quotes
+    is_streamed: bool  # parse each part as one stream: quotes span lines, or there are none and it is faster
     new_lines: int
+    parts: list[str]
 
 
 class UnreadableFile(Exception):
@@ -94,11 +97,11 @@ def _known_start(file: InputFile, known: list[Content]) -> tuple[Content | None,
     return found, is_cut
 
 
-def _has_quoted_line_breaks(file: InputFile) -> bool:
+def _has_quoted_line_breaks(uri: str, separator: str) -> bool:
     """Only if every quote is in order. Otherwise a stray one would swallow the rows after it, so lines stand alone."""
     csv.field_size_limit(LONGEST_RECORD)
-    with open_text(file.copy, "utf-8") as text:
-        lines = (line.replace(file.separator or "", "\x1f") for line in text)
+    with open_text(uri, "utf-8") as text:
+        lines = (line.replace(separator, "\x1f") for line in text)
         reader = csv.reader(lines, delimiter="\x1f", skipinitialspace=True, strict=True)
         try:
             return sum(1 for _ in reader) < reader.line_num
@@ -110,22 +113,26 @@ def copy_new_part(file: InputFile, known: list[Content]) -> Copied:
     start, is_cut = _known_start(file, known)
     continued = None if is_cut else start
     skip, digest, size = continued.size if continued else 0, hashlib.sha256(file.salt.encode()), 0
-    has_open_quote, lines, last = False, 0, b""
-    with WholeFile(file.copy) as copy:
+    is_plain, has_open_quote, lines, last, parts = file.may_cut, False, 0, b"", [file.copy]
+    with ExitStack() as stack:
+        copy = stack.enter_context(WholeFile(file.copy))
         for chunk in _chunks(file):
             digest.update(chunk)
-            if part := chunk[max(skip - size, 0) :]:
-                copy.write(part)
-                lines, last = lines + np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n")), part[-1:]
-            size += len(chunk)
-            if file.separator and not has_open_quote and b'"' in chunk:
-                has_open_quote = any(line.count(b'"') % 2 for line in chunk.split(b"\n"))
+            new, size = chunk[max(skip - size, 0) :], size + len(chunk)
+            if is_plain and copy.tell() > _PART_BYTES:
+                stack.close()
+                parts.append(f"{file.copy}-{len(parts)}")
+                copy = stack.enter_context(WholeFile(parts[-1]))
+            copy.write(new)
+            lines, last = lines + int(np.count_nonzero(np.frombuffer(new, np.uint8) == ord("\n"))), new[-1:]
+            if file.separator and not has_open_quote and b'"' in new:
+                is_plain, has_open_quote = False, any(line.count(b'"') % 2 for line in new.split(b"\n"))
             if file.encoding and file.most_bytes and size > file.most_bytes:
                 break
     content = Content(size, digest.hexdigest(), continued.origin if continued else file.origin)
     replaces = start.origin if start and is_cut else None
-    has_line_breaks = has_open_quote and _has_quoted_line_breaks(file)
-    return Copied(content, size - skip, start is None, replaces, has_line_breaks, int(lines) + (last not in b"\n"))
+    is_streamed = is_plain or (has_open_quote and _has_quoted_line_breaks(parts[-1], file.separator or ""))
+    return Copied(content, size - skip, start is None, replaces, is_streamed, lines + (last not in b"\n"), parts)
 
 
 def copy_groups(block: int, _: Arrays, *, groups: list[tuple[list[InputFile], list[Content]]], blocks: int) -> Arrays:

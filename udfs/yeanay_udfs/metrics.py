@@ -4,6 +4,8 @@ Per-user values are summed into groups by a hash of the user's id. The groups ar
 which the driver gets means, intervals and paired differences between models, however the users were partitioned.
 """
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
 from yeanay_udfs.arrays import NEGATIVE, POSITIVE, Array, Arrays
@@ -150,12 +152,12 @@ def _add_users(
             labels[items[pair]] = 0
 
 
-def measure_block(
-    block: int, pairs: Arrays, catalogue: Arrays, users: Arrays, items: Arrays, risk_users: Arrays,
-    risk_items: Arrays, *holdouts: Arrays, plan: Plan, ks: tuple[int, ...], with_auc: bool,
+def measure_lists(
+    batches: Iterable[Lists], pairs: Arrays, catalogue: Arrays, holdouts: Sequence[Arrays], cautions: int,
+    ks: tuple[int, ...], with_auc: bool,
 ) -> Arrays:  # fmt: skip
-    """Rank once, and hold the lists against each holdout. The first axis of every result is the holdout."""
-    cautions, item_count, parts = len(plan.cautions), len(catalogue["popularity"]), len(holdouts)
+    """The first axis of every result is the holdout."""
+    item_count, parts = len(catalogue["popularity"]), len(holdouts)
     totals: Arrays = {
         "sums": np.zeros((parts, cautions, GROUPS + len(BANDS), len(ks), len(AT_K))),
         "areas": np.zeros((parts, GROUPS, 2)),
@@ -165,11 +167,20 @@ def measure_block(
     }
     groups = (pairs["user_hash"] % np.uint64(GROUPS)).astype(np.int64)
     bands = np.searchsorted(BANDS, np.diff(pairs["indptr"]), side="right") - 1
-    rows = np.flatnonzero(sum(np.diff(holdout["indptr"]) for holdout in holdouts))
-    for lists in Ranker(catalogue, items, risk_items, plan).rank(rows, pairs, users, risk_users, plan.k):
+    for lists in batches:
         for part, held in enumerate(holdouts):
             _add_users(
                 lists, groups, bands, held["indptr"], held["items"], held["label"], held["rating"], np.array(ks),
                 catalogue["novelty"], catalogue["in_tail"], with_auc, *(total[part] for total in totals.values()),
             )  # fmt: skip
     return totals
+
+
+def measure_block(
+    block: int, pairs: Arrays, catalogue: Arrays, users: Arrays, items: Arrays, risk_users: Arrays,
+    risk_items: Arrays, *holdouts: Arrays, plan: Plan, ks: tuple[int, ...], with_auc: bool,
+) -> Arrays:  # fmt: skip
+    """Rank once, and hold the lists against each holdout."""
+    rows = np.flatnonzero(sum(np.diff(holdout["indptr"]) for holdout in holdouts))
+    batches = Ranker(catalogue, items, risk_items, plan).rank(rows, pairs, users, risk_users, plan.k)
+    return measure_lists(batches, pairs, catalogue, holdouts, len(plan.cautions), ks, with_auc)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from yeanay_udfs.arrays import Array
-from yeanay_udfs.jit import inline
+from yeanay_udfs.jit import inline, prefetch
 
 
 @inline
@@ -25,6 +25,13 @@ def add_row(target: Array, target_row: int, scale: np.float32, source: Array, so
     first, second = np.uint64(target_row), np.uint64(source_row)
     for column in range(target.shape[1]):
         target[first, column] += scale * source[second, column]
+
+
+@inline
+def prefetch_row(array: Array, row: int) -> None:
+    start = array.ctypes.data + np.uint64(row * array.strides[0])
+    for offset in range(0, array.strides[0], 64):
+        prefetch(start + np.uint64(offset))
 
 
 def aligned_copy(array: Array) -> Array:

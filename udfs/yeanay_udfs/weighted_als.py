@@ -18,9 +18,10 @@ from yeanay_udfs.arrays import POSITIVE, Array, Arrays
 from yeanay_udfs.by_item import route_pairs
 from yeanay_udfs.feedback import select_pairs
 from yeanay_udfs.jit import inline, kernel
-from yeanay_udfs.vectors import add_row, aligned_copy, dot_rows
+from yeanay_udfs.vectors import aligned_copy, dot_rows, prefetch_row
 
-_SOLUTION, _RESIDUAL, _DIRECTION, _PRODUCT, _TARGET = range(5)
+_SOLUTION, _RESIDUAL, _DIRECTION, _PRODUCT = range(4)
+_AHEAD = 12
 
 
 class Settings(NamedTuple):
@@ -49,39 +50,70 @@ def _mix(work: Array, row: int, keep: np.float32, other: int, share: np.float32)
 
 
 @kernel
+def _sweep(
+    work: Array, source: int, result: int, fixed: Array, columns: Array, extra: Array, target: Array, first: int,
+    last: int, pull: np.float32,
+) -> float:  # fmt: skip
+    """Add sum (pull c t - (c - 1) w . source) w to the result, and return the pairs' share of the loss at source.
+
+    Four pairs go together, so that their sums overlap and the result is written a quarter as often.
+    """
+    one, zero, loss = np.float32(1), np.float32(0), 0.0
+    scales, rows = np.empty(4, np.float32), np.empty(4, np.uint64)
+    x, y = np.uint64(source), np.uint64(result)
+    for start in range(first, last, 4):
+        for slot in range(4):
+            rows[slot] = columns[np.uint64(min(start + slot, last - 1))]
+            prefetch_row(fixed, columns[np.uint64(min(start + slot + _AHEAD, len(columns) - 1))])
+        a, b, c, d = rows[0], rows[1], rows[2], rows[3]
+        score_a = score_b = score_c = score_d = zero
+        for column in range(fixed.shape[1]):
+            score_a += work[x, column] * fixed[a, column]
+            score_b += work[x, column] * fixed[b, column]
+            score_c += work[x, column] * fixed[c, column]
+            score_d += work[x, column] * fixed[d, column]
+        scales[0], scales[1], scales[2], scales[3] = score_a, score_b, score_c, score_d
+        for slot in range(4):
+            pair, score = np.uint64(min(start + slot, last - 1)), scales[slot]
+            counts = np.float32(start + slot < last)
+            wanted = pull * (one + extra[pair]) * target[pair]
+            scales[slot] = counts * (wanted - extra[pair] * score)
+            loss += counts * (wanted * (target[pair] - score - score) + extra[pair] * score * score)
+        score_a, score_b, score_c, score_d = scales[0], scales[1], scales[2], scales[3]
+        for column in range(fixed.shape[1]):
+            work[y, column] += (
+                score_a * fixed[a, column]
+                + score_b * fixed[b, column]
+                + score_c * fixed[c, column]
+                + score_d * fixed[d, column]
+            )
+    return loss
+
+
+@kernel
 def _solve(indptr: Array, columns: Array, extra: Array, target: Array, fixed: Array, rows: Array, steps: int) -> float:
     """Improve the whitened rows in place, and return the loss less the penalty on the fixed side."""
-    work, loss, one = np.empty((5, rows.shape[1]), np.float32), 0.0, np.float32(1)
+    work, loss, one, zero = np.empty((4, rows.shape[1]), np.float32), 0.0, np.float32(1), np.float32(0)
     for row in range(len(rows)):
         first, last = indptr[row], indptr[row + 1]
-        if first == last:
-            rows[row] = 0
-            continue
         for column in range(rows.shape[1]):
-            work[_SOLUTION, column], work[_RESIDUAL, column] = rows[row, column], -rows[row, column]
-            work[_TARGET, column] = 0
-        for pair in range(first, last):
-            pull = (one + extra[pair]) * target[pair]
-            loss += pull * target[pair]
-            score = dot_rows(work, _SOLUTION, fixed, columns[pair])
-            add_row(work, _RESIDUAL, pull - extra[pair] * score, fixed, columns[pair])
-            add_row(work, _TARGET, pull, fixed, columns[pair])
-        work[_DIRECTION] = work[_RESIDUAL]
-        error = dot_rows(work, _RESIDUAL, work, _RESIDUAL)
+            start = rows[row, column] if first < last else zero
+            work[_SOLUTION, column], work[_RESIDUAL, column], work[_DIRECTION, column] = start, -start, zero
+        loss += _sweep(work, _SOLUTION, _RESIDUAL, fixed, columns, extra, target, first, last, one)
+        loss += dot_rows(work, _SOLUTION, work, _SOLUTION)
+        previous = one
         for _ in range(steps):
+            error = dot_rows(work, _RESIDUAL, work, _RESIDUAL)
             if error < 1e-20:
                 break
-            for column in range(rows.shape[1]):
-                work[_PRODUCT, column] = work[_DIRECTION, column]
-            for pair in range(first, last):
-                along = extra[pair] * dot_rows(work, _DIRECTION, fixed, columns[pair])
-                add_row(work, _PRODUCT, along, fixed, columns[pair])
-            length = error / dot_rows(work, _DIRECTION, work, _PRODUCT)
-            _mix(work, _SOLUTION, one, _DIRECTION, length)
-            _mix(work, _RESIDUAL, one, _PRODUCT, -length)
-            previous, error = error, dot_rows(work, _RESIDUAL, work, _RESIDUAL)
             _mix(work, _DIRECTION, error / previous, _RESIDUAL, one)
-        loss -= float(dot_rows(work, _SOLUTION, work, _TARGET) + dot_rows(work, _SOLUTION, work, _RESIDUAL))
+            for column in range(rows.shape[1]):  # The product is held negated, as a sweep gives it.
+                work[_PRODUCT, column] = -work[_DIRECTION, column]
+            _sweep(work, _DIRECTION, _PRODUCT, fixed, columns, extra, target, first, last, zero)
+            length = -error / dot_rows(work, _DIRECTION, work, _PRODUCT)
+            _mix(work, _SOLUTION, one, _DIRECTION, length)
+            _mix(work, _RESIDUAL, one, _PRODUCT, length)
+            loss, previous = loss - length * error, error
         for column in range(rows.shape[1]):
             rows[row, column] = work[_SOLUTION, column]
     return loss
