@@ -13,13 +13,14 @@ import pyarrow as pa
 from yeanay_udfs.arrays import Array, Arrays
 from yeanay_udfs.by_item import by_owner
 from yeanay_udfs.feedback import pair_users, pair_values
-from yeanay_udfs.jit import inline, kernel
+from yeanay_udfs.jit import inline, kernel, prefetch
 from yeanay_udfs.tasks import Blocks, addressed
-from yeanay_udfs.topk import select_best
+from yeanay_udfs.topk import CHUNK, is_chunk_below, select_best
 
 MEASURES = ("cosine", "jaccard", "msd", "pearson")
 _COSINE, _JACCARD, _MSD, _PEARSON = range(4)
 _XY, _X, _Y, _XX, _YY = range(5)
+_ALL, _AHEAD = -1, 6
 _SMALLEST = np.float32(1e-30)
 
 
@@ -123,30 +124,48 @@ def places_in(columns: Array, other: Matrix) -> Array:
 
 @inline
 def _score_of_sums(
-    measure: int, count: float, xy: float, x: float, y: float, xx: float, yy: float, norms: float, sizes: float
+    settings: Settings, count: float, xy: float, x: float, y: float, xx: float, yy: float, norms: float, sizes: float
 ) -> float:
-    if measure == _COSINE:
-        return xy / max(norms, 1e-300)
-    if measure == _JACCARD:
-        return (count + xy) / 2 / max(sizes - count, 1.0)
-    if measure == _MSD:
-        return count / max(count + xx + yy - 2 * xy, 1.0)
-    spread_x, spread_y = count * xx - x * x, count * yy - y * y
-    is_defined = spread_x > 1e-12 * count * xx and spread_y > 1e-12 * count * yy
-    return float((count * xy - x * y) / np.sqrt(spread_x * spread_y)) if is_defined else 0.0
+    if settings.measure == _COSINE:
+        score = xy / max(norms, 1e-300)
+    elif settings.measure == _JACCARD:
+        score = (count + xy) / 2 / max(sizes - count, 1.0)
+    elif settings.measure == _MSD:
+        score = count / max(count + xx + yy - 2 * xy, 1.0)
+    else:
+        spread_x, spread_y = count * xx - x * x, count * yy - y * y
+        is_defined = spread_x > 1e-12 * count * xx and spread_y > 1e-12 * count * yy
+        score = float((count * xy - x * y) / np.sqrt(spread_x * spread_y)) if is_defined else 0.0
+    return (score * count / (count + settings.shrinkage) if settings.shrinkage else score) * (
+        count >= settings.min_support
+    )
+
+
+@kernel
+def _score_counts(
+    counts: Array, norms: Array, sizes: Array, own_norm: float, own_size: float, settings: Settings, scores: Array
+) -> None:
+    """Cosine or Jaccard of ones, for every row: in vector steps that beats picking out the rows that were met."""
+    is_cosine, least, shrinkage = 1.0 * (settings.measure == _COSINE), settings.min_support, settings.shrinkage
+    for rival in range(len(counts)):
+        count, counts[rival] = float(counts[rival]), 0
+        below = is_cosine * own_norm * norms[rival] + (1 - is_cosine) * (own_size + sizes[rival] - count)
+        scores[rival] = count * count * (count >= least) / max(below * (count + shrinkage), 1.0)
 
 
 @kernel
 def _compare(own: Matrix, row: int, other: Matrix, places: Array, work: Workspace, settings: Settings) -> int:
-    """Set `work.scores` for the other block's rows that share a column with this one, list them and count them."""
+    """Set `work.scores` for the other block's rows. Returns how many are listed in `work.touched`, or else _ALL."""
     # Taken out of the tuples once: each use of a field in a loop would count references.
     counts, sums, scores, touched = work
     starts, rivals, rival_values = other.column_indptr, other.column_rows, other.column_values
     norms, sizes, own_norm, own_size = other.norms, other.sizes, own.norms[row], own.sizes[row]
     columns, values = own.columns[own.indptr[row] : own.indptr[row + 1]], own.values[own.indptr[row] :]
-    measure, is_binary, min_support, shrinkage = settings
-    steps = 0
+    is_binary, steps = settings.is_binary, 0
     for entry, column in enumerate(columns):
+        ahead = rivals.ctypes.data + np.uint64(4 * starts[places[columns[min(entry + _AHEAD, len(columns) - 1)]]])
+        for line in range(4):
+            prefetch(ahead + np.uint64(64 * line))
         place = places[column]
         if place < 0:
             continue
@@ -164,7 +183,10 @@ def _compare(own: Matrix, row: int, other: Matrix, places: Array, work: Workspac
                 sums[rival, _XX] += x * x
                 sums[rival, _YY] += y * y
     size = 0
-    if 8 * steps > len(counts):
+    if is_binary and settings.measure <= _JACCARD and 16 * steps > len(counts):
+        size = _ALL
+        _score_counts(counts, norms, sizes, own_norm, own_size, settings, scores)
+    elif 8 * steps > len(counts):
         for rival in range(len(counts)):
             touched[size] = rival
             size += counts[rival] > 0
@@ -181,11 +203,20 @@ def _compare(own: Matrix, row: int, other: Matrix, places: Array, work: Workspac
         if not is_binary:
             xy, x, y, xx, yy = sums[rival, _XY], sums[rival, _X], sums[rival, _Y], sums[rival, _XX], sums[rival, _YY]
             sums[rival, _XY] = sums[rival, _X] = sums[rival, _Y] = sums[rival, _XX] = sums[rival, _YY] = 0
-        score = _score_of_sums(measure, count, xy, x, y, xx, yy, own_norm * norms[rival], own_size + sizes[rival])
-        scores[rival] = (score * count / (count + shrinkage) if shrinkage else score) * (count >= min_support)
+        scores[rival] = _score_of_sums(
+            settings, count, xy, x, y, xx, yy, own_norm * norms[rival], own_size + sizes[rival]
+        )
     if row < len(scores) and other.numbers[row] == own.numbers[row]:
         scores[row] = 0
     return size
+
+
+@inline
+def _clear(scores: Array, touched: Array, size: int) -> None:
+    for rival in range(len(scores) if size == _ALL else 0):
+        scores[rival] = 0
+    for at in range(size):
+        scores[touched[at]] = 0
 
 
 @inline
@@ -211,12 +242,17 @@ def _add_neighbours(
     found, touched, rival_keys, rival_numbers = work.scores, work.touched, other.keys, other.numbers
     for row in range(len(scores)):
         threshold = max(scores[row, -1], _SMALLEST)
-        for at in range(_compare(own, row, other, places, work, settings)):
-            rival = touched[at]
-            score, found[rival] = found[rival], 0
-            if score >= threshold and is_allowed[rival]:
-                _offer(scores, keys, neighbours, row, score, rival_keys[rival], rival_numbers[rival])
-                threshold = max(scores[row, -1], _SMALLEST)
+        size = _compare(own, row, other, places, work, settings)
+        end = len(found) if size == _ALL else size
+        for start in range(0, end, CHUNK):
+            if size == _ALL and is_chunk_below(found, start, threshold):
+                continue
+            for at in range(start, min(start + CHUNK, end)):
+                rival = np.uint64(at if size == _ALL else touched[at])
+                if found[rival] >= threshold and is_allowed[rival]:
+                    _offer(scores, keys, neighbours, row, found[rival], rival_keys[rival], rival_numbers[rival])
+                    threshold = max(scores[row, -1], _SMALLEST)
+        _clear(found, touched, size)
 
 
 def nearest(block: int, arrays: Arrays, *, matrix: Blocks, settings: Settings, k: int, blocked: Array | None) -> Arrays:
@@ -241,7 +277,7 @@ def _add_voters(
     found, voter_keys, size = work.scores, other.keys, 0
     for query, row in enumerate(rows):
         if query == 0 or row != rows[query - 1]:
-            found[work.touched[:size]] = 0
+            _clear(found, work.touched, size)
             size = _compare(own, row, other, places, work, settings)
         place = vote_places[query]
         for position in range(starts[max(place, 0)], starts[place + 1]):

@@ -13,7 +13,7 @@ from yeanay_udfs.scoring import find_scorer
 from yeanay_udfs.vectors import dot_rows
 
 _SCORE_BYTES = 16 * 2**20
-_CHUNK = 64
+CHUNK = 64
 
 
 class Plan(NamedTuple):
@@ -44,23 +44,29 @@ def insert_best(best_items: Array, best_scores: Array, size: int, item: int, sco
     return min(size + 1, len(best_items))
 
 
+@inline
+def is_chunk_below(scores: Array, start: int, threshold: np.float32) -> bool:
+    """Most chunks hold nothing as good as a list's last entry, which a few vector compares show."""
+    if start + CHUNK > len(scores):
+        return False
+    reaches = False
+    for offset in range(CHUNK):
+        reaches |= scores[np.uint64(start + offset)] >= threshold
+    return not reaches
+
+
 @kernel
 def select_best(scores: Array, floor: float, best_items: Array, best_scores: Array) -> int:
     """Write the highest scores above the floor, equal ones in item order, and return how many there are."""
-    size, threshold = 0, np.float32(floor)
-    for start in range(0, len(scores), _CHUNK):
-        if start + _CHUNK <= len(scores):
-            # Most chunks hold nothing better than the list's last entry, which a few vector compares show.
-            better = False
-            for offset in range(_CHUNK):
-                better |= scores[np.uint64(start + offset)] > threshold
-            if not better:
-                continue
-        for item in range(start, min(start + _CHUNK, len(scores))):
-            if scores[item] > threshold:
+    size, least = 0, np.nextafter(np.float32(floor), np.float32(np.inf))
+    for start in range(0, len(scores), CHUNK):
+        if is_chunk_below(scores, start, least):
+            continue
+        for item in range(start, min(start + CHUNK, len(scores))):
+            if scores[item] >= least:
                 size = insert_best(best_items, best_scores, size, item, scores[item])
                 if size == len(best_items):
-                    threshold = best_scores[size - 1]
+                    least = np.nextafter(best_scores[size - 1], np.float32(np.inf))
     return size
 
 
