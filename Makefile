@@ -32,3 +32,4 @@ neural: setup
 
 benchmark-peers: setup
 	$(BIN)/pip install --quiet --constraint requirements.txt --requirement benchmarks/requirements.txt
+	$(BIN)/pip install --quiet --no-build-isolation --no-use-pep517 lightfm==1.17  # Its setup.py fails in isolation.

@@ -14,6 +14,7 @@ from yeanay.config import Config
 from yeanay.config_file import load_config
 from yeanay.dataset import Dataset
 from yeanay.executors import Executors
+from yeanay.models import Model, parse_models
 from yeanay.session import log_semantics, start_session
 from yeanay.sources import read_new
 from yeanay.times import to_microseconds
@@ -52,6 +53,10 @@ def packed(config: Config) -> Iterator[Dataset]:
     spark = start_session(config.spark)
     with tempfile.TemporaryDirectory() as scratch, Executors(spark, scratch) as executors, log_semantics(spark, "UTC"):
         yield Dataset.from_events(executors, read_new(executors, config.input).union(), config, to_microseconds(None))
+
+
+def model(**settings: object) -> Model:
+    return parse_models({"model": settings})["model"]
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

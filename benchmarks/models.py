@@ -12,8 +12,8 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 
-from common import data_path, mean_rows, packed, print_table, real_config
-from movielens import HEADER, model, scores
+from common import data_path, mean_rows, model, packed, print_table, real_config
+from movielens import HEADER, scores
 from yeanay.dataset import Dataset
 from yeanay.prediction import Predictor
 from yeanay.similarity import Measure, SimilarItems

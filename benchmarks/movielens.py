@@ -10,21 +10,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from common import SEEDS, mean_rows, packed, print_table, real_config
+from common import SEEDS, mean_rows, model, packed, print_table, real_config
 from yeanay.config import Config
 from yeanay.dataset import Dataset
 from yeanay.evaluation import measure
 from yeanay.feedback import Feedback
-from yeanay.models import Model, parse_models
 from yeanay.models.base import Fitted
 
 FIGURES = [("precision", 3), ("precision", 5), ("fdr", 3), ("fdr", 5), ("ndcg", 10)]
 HEADER = ["P@3", "P@5", "FDR@3", "FDR@5", "nDCG@10"]
 CAUTIONS = (0.0, 8.0, 24.0, 48.0, 64.0)
-
-
-def model(**settings: object) -> Model:
-    return parse_models({"model": settings})["model"]
 
 
 def scores(

@@ -11,14 +11,12 @@ import mlflow
 import numpy as np
 import pandas as pd
 
-from common import packed, print_table, real_config, timed
-from movielens import model
-from speed import ITEMS, synthetic_data
+from bench import standard_log, synthetic_data
+from common import model, packed, print_table, real_config, timed
 from yeanay import ranking
 from yeanay.dataset import Dataset
 from yeanay.models.base import Fitted
 from yeanay.serving import save_pyfunc
-from yeanay.synthetic import shop_log
 
 KINDS = ("bpr", "signed_als", "item_knn")
 
@@ -46,9 +44,7 @@ def main() -> None:
             fitted = model(type=kind).fit(data.training, 0)
             batch = ranking.recommend(data.training, fitted, data.config.recommend).to_frame().toPandas()
             rows[kind] += [ndcg(lists, liked) for lists in (batch, served(data, fitted).predict(known))]
-    log = shop_log(1_000_000, 7_000, ITEMS)
-    labels = [{"event": "purchase", "label": "positive"}, {"event": "refund", "label": "negative"}]
-    with synthetic_data(log, {name: name for name in log.columns}, {"labels": labels}) as data:
+    with synthetic_data(standard_log(1_000_000)) as data:
         users = [own for _, own in histories(data).groupby("user_id")][:300]
         for kind in KINDS:
             pyfunc = served(data, model(type=kind).fit(data.training, 0))

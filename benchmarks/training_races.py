@@ -1,0 +1,195 @@
+"""Races in training."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+from pyspark.ml.recommendation import ALS
+
+from bench import CORES, ITEMS, RANK, Bench, Race, first_and_later, matrix, synthetic_data
+from common import model, timed
+from yeanay.prediction import Predictor
+from yeanay.synthetic import shop_log
+
+MF_EPOCHS = 10
+
+
+def epoch_seconds(bench: Bench, **settings) -> list[float]:
+    """The first includes preparing the blocks."""
+    ends = [time.perf_counter()]
+    model(rank=RANK, **settings).fit(bench.feedback, 0, lambda *_: ends.append(time.perf_counter()))
+    return np.diff(ends).tolist()
+
+
+def bpr(bench: Bench) -> list[Race]:
+    """Each side draws a sample for every like."""
+    from implicit.cpu.bpr import BayesianPersonalizedRanking
+
+    (first, *later), seconds = epoch_seconds(bench, type="bpr", epochs=6, candidates=1, negatives=False), []
+    peer = BayesianPersonalizedRanking(factors=RANK, iterations=3, num_threads=CORES, random_state=0)
+    peer.fit(bench.likes, show_progress=False, callback=lambda _, elapsed, *__: seconds.append(elapsed))
+    return [Race("BPR epoch, one candidate", "implicit", first, statistics.median(later), statistics.median(seconds))]
+
+
+def _peer_epochs(name: str, likes) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The user and item vectors after each further epoch. The settings did best on this log's validation split."""
+    from implicit.cpu.bpr import BayesianPersonalizedRanking
+    from lightfm import LightFM
+
+    if name == "implicit's BPR":
+        # With a plain seed, every call would draw the same samples again.
+        random = np.random.default_rng(0)
+        peer = BayesianPersonalizedRanking(RANK, 0.02, 0.01, iterations=1, num_threads=CORES, random_state=random)
+        for _ in range(10):
+            peer.fit(likes, show_progress=False)
+            yield peer.user_factors, peer.item_factors
+    else:
+        peer, pairs = LightFM(RANK, loss="warp", random_state=0), likes.tocoo()
+        for _ in range(4):
+            peer.fit_partial(pairs, num_threads=CORES)
+            users = np.column_stack([peer.user_embeddings, np.ones(likes.shape[0], "f")])
+            yield users, np.column_stack([peer.item_embeddings, peer.item_biases])
+
+
+def ndcg_judge(bench: Bench, split: str) -> Callable[[np.ndarray, np.ndarray], float]:
+    """nDCG@10 of user and item vectors, on 10,000 users: one plain function for every side."""
+    seen = matrix(bench.data.training, -1, 0, 1)
+    truth = matrix(bench.data.holdouts[split], 1) > seen
+    rows, discounts = np.flatnonzero(truth.getnnz(axis=1))[:10_000], 1 / np.log2(np.arange(10) + 2)
+
+    def of_batch(scores: np.ndarray, batch: np.ndarray) -> np.ndarray:
+        scores[seen[batch].nonzero()] = -np.inf
+        best = np.argpartition(-scores, 10, axis=1)[:, :10]
+        best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
+        hits = np.take_along_axis(truth[batch].toarray(), best, 1)
+        return hits @ discounts / np.cumsum(discounts)[np.minimum(truth[batch].getnnz(axis=1), 10) - 1]
+
+    return lambda users, items: float(
+        np.concatenate([of_batch(users[batch] @ items.T, batch) for batch in np.array_split(rows, 40)]).mean()
+    )
+
+
+def bpr_to_quality(bench: Bench) -> list[Race]:
+    """A peer's time ends when it is within 1% of its best nDCG; yeanay's, at default settings, when it passes that."""
+    ndcg, training, races = ndcg_judge(bench, "test"), bench.data.training, []
+    likes, ours = matrix(training, 1), []
+
+    def fit(epochs: int) -> tuple[float, float]:
+        seconds, fitted = timed(lambda: model(type="bpr", rank=RANK, epochs=epochs, negatives=False).fit(training, 0))
+        users = np.concatenate([arrays["vectors"] for arrays in fitted.users.each()])
+        items = np.column_stack([fitted.items["vectors"], fitted.items["bias"]])
+        return seconds, ndcg(np.column_stack([users, np.ones(len(users), "f")]), items)
+
+    first = fit(1)[0]
+    for name in ("implicit's BPR", "LightFM's WARP"):
+        epochs, spent, curve = _peer_epochs(name, likes), 0.0, []
+        while (step := timed(lambda: next(epochs, None)))[1]:  # noqa: B023
+            spent += step[0]
+            curve.append((spent, ndcg(*step[1])))
+        best = max(figure for _, figure in curve)
+        while len(ours) < 6 and (not ours or ours[-1][1] < best):
+            ours.append(fit(2 ** len(ours)))
+        seconds, reached = next((point for point in ours if point[1] >= best), ours[-1])
+        theirs = next(spent for spent, figure in curve if figure >= 0.99 * best)
+        work = f"BPR to the peer's best nDCG@10 ({reached:.4f})"
+        races.append(Race(work, f"{name} ({best:.4f})", seconds + max(first - ours[0][0], 0), seconds, theirs))
+    return races
+
+
+def signed_als(bench: Bench) -> list[Race]:
+    """implicit and irspack get the likes alone, and as many conjugate gradient steps as yeanay takes."""
+    from implicit.cpu.als import AlternatingLeastSquares
+    from irspack import IALSRecommender
+
+    (first, *later), seconds = epoch_seconds(bench, type="signed_als", epochs=8), []
+    steps = model(type="signed_als").solver_steps
+    peer = AlternatingLeastSquares(factors=RANK, iterations=4, num_threads=CORES, random_state=0)
+    peer.cg_steps = steps
+    peer.fit(bench.likes, show_progress=False, callback=lambda _, elapsed, __: seconds.append(elapsed))
+    other = IALSRecommender(bench.likes, RANK, alpha0=0.1, max_cg_steps=steps, n_threads=CORES)
+    other.start_learning()
+    bench.mllib_als(1)
+    theirs = {
+        "MLlib": (bench.mllib_als(4)[0] - bench.mllib_als(1)[0]) / 3,  # So that its set-up does not count.
+        "implicit": statistics.median(seconds),
+        "irspack": statistics.median(timed(other.run_epoch)[0] for _ in range(4)),
+    }
+    return [Race("`signed_als` iteration", name, first, statistics.median(later), own) for name, own in theirs.items()]
+
+
+def sgns(bench: Bench) -> list[Race]:
+    """Quality is the share of an item's 100 neighbours that lie in its planted aisle, after the same one epoch."""
+    from gensim.models import Word2Vec
+
+    ours, ids = model(type="item2vec", rank=RANK, epochs=1), np.array(bench.feedback.item_ids.to_pylist())
+    aisles, fits = ids.astype(int) % round(ITEMS**0.5 / 2), []
+    times = first_and_later(lambda: fits.append(ours.fit(bench.feedback, 0)))
+    with tempfile.NamedTemporaryFile("w") as corpus:
+        for data in ours.sequences(bench.feedback).each("indptr", "items"):
+            corpus.writelines(" ".join(ids[own]) + "\n" for own in np.split(data["items"], data["indptr"][1:-1]))
+        corpus.flush()
+        same = {"window": ours.window, "negative": ours.noise_items, "sample": ours.subsample}
+        peer = Word2Vec(vector_size=RANK, sg=1, min_count=1, workers=CORES, **same)
+        peer.build_vocab(corpus_file=corpus.name)
+        totals = {"total_examples": peer.corpus_count, "total_words": peer.corpus_total_words}
+        theirs = timed(lambda: peer.train(corpus_file=corpus.name, epochs=1, **totals))[0]
+
+    def purity(vectors: np.ndarray) -> str:
+        unit = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+        nearest = np.argpartition(-unit[::20] @ unit.T, (0, 100), axis=1)[:, 1:101]
+        return f"{(aisles[nearest] == aisles[::20, None]).mean():.3f}"
+
+    peer_vectors = np.array([peer.wv[item] if item in peer.wv else np.zeros(RANK) for item in ids])
+    work = f"SGNS epoch (neighbours right: {purity(fits[0].items['vectors'])})"
+    return [Race(work, f"gensim ({purity(peer_vectors)})", *times, theirs)]
+
+
+def mf(bench: Bench) -> list[Race]:
+    """On its own synthetic log: half as many ratings as the others have events, a tenth of them held out."""
+    import surprise
+
+    random, size = np.random.default_rng(0), bench.events // 2
+    log = shop_log(size * 4 // 3, size // 100, ITEMS).drop_duplicates(["user", "item"])[:size]
+    user, item = log["user"].to_numpy(), log["item"].to_numpy()
+    tastes, traits = (
+        random.standard_normal((ids.max() + 1, 8), np.float32) * 0.7 ** np.arange(8) for ids in (user, item)
+    )
+    stars = 3.5 + 0.4 * (tastes[user, 0] + traits[item, 0]) + np.einsum("pr,pr->p", tastes[user, 1:], traits[item, 1:])
+    log = pd.DataFrame(
+        {"user": user, "item": item, "stars": np.clip(stars + random.normal(0, 0.7, len(log)), 1, 5).round()}
+    )
+    settings = {"labels": [{"label": "positive"}], "split": {"validation": 0.1, "test": 0}}
+    with synthetic_data(log, {"user": "user", "item": "item", "rating": "stars"}, **settings) as data:
+        training, held = (
+            part.to_frame().select("user_id", "item_id", "rating").cache() for part in data.parts().values()
+        )
+        training.count()
+        baseline = model(type="baseline").fit(data.training, 0)
+        ours, fits = model(type="mf", epochs=MF_EPOCHS), []
+        times = first_and_later(lambda: fits.append(ours.fit(data.training, 0)))
+        error = Predictor(data.training, ours, fits[0], baseline).measure(data.holdouts)[1]["validation"]["rmse"].value
+        columns = {"userCol": "user_id", "itemCol": "item_id", "coldStartStrategy": "drop"}
+        als = ALS(
+            rank=ours.rank, maxIter=10, regParam=0.08, numUserBlocks=CORES, numItemBlocks=CORES, seed=0, **columns
+        )
+        spark_seconds, solved = timed(lambda: als.fit(training))
+        spark_error = (
+            solved.transform(held)
+            .selectExpr("sqrt(avg(pow(least(greatest(prediction, 1), 5) - rating, 2)))")
+            .first()[0]
+        )
+        trainset = surprise.Dataset.load_from_df(
+            training.toArrow().to_pandas(), surprise.Reader()
+        ).build_full_trainset()
+        surprise_seconds, peer = timed(lambda: surprise.SVD(n_factors=ours.rank, random_state=0).fit(trainset))
+        surprise_error = surprise.accuracy.rmse(
+            peer.test(held.toArrow().to_pandas().itertuples(index=False)), verbose=False
+        )
+    work = f"mf, {MF_EPOCHS} epochs on {len(log):,} ratings (RMSE {error:.4f})"
+    return [
+        Race(work, f"Surprise SVD, 20 epochs ({surprise_error:.4f})", *times, surprise_seconds),
+        Race(work, f"MLlib explicit ALS, 10 iterations ({spark_error:.4f})", *times, spark_seconds),
+    ]
