@@ -1,14 +1,16 @@
 """`python -m yeanay.prepare`: fetches Delta's JARs and compiles the common kernels ahead of the first run."""
 
 import sys
+import tempfile
 
 import numpy as np
 import pyarrow as pa
 
 from yeanay.delta_jars import delta_jars
 from yeanay.errors import YeanayError
-from yeanay_udfs import bpr, events, feedback, metrics, risk, sgd, topk
+from yeanay_udfs import bpr, events, feedback, metrics, risk, sgd, similarity, storage, topk, weighted_als
 from yeanay_udfs.arrays import Arrays
+from yeanay_udfs.tasks import Blocks
 
 
 def _stored(arrays: Arrays) -> Arrays:
@@ -29,6 +31,13 @@ def compile_kernels() -> None:
     data = _stored(bpr.prepare(0, pairs, {"weight": np.ones(2, np.float32)}, scale=1.0))
     bpr.epoch(data, users, items, seed, bpr.Settings(0.1, 0.1, 1, 1, 1.0, 1.0, True))
     risk.epoch(pairs, users, items, seed, risk.Settings(0.1, 0.1, 0.0, 0.0, 0.0, 0.0))
+    signs = {"alpha": 1.0, "negative_weight": 1.0, "negative_target": -1.0}
+    data = _stored(weighted_als.prepare(0, pairs, {"weight": np.ones(2, np.float32)}, **signs, item_blocks=1))
+    weighted_als.solve(data, {}, items, np.eye(2), weighted_als.Settings(1.0, 1))
+    with tempfile.TemporaryDirectory() as folder:
+        matrix, cosine = Blocks(folder, (0,)), similarity.Settings(0, True, 1, 0.0)
+        storage.write_arrays(matrix.path(0), similarity.user_matrix(0, pairs, kind="positives", offsets={0: 0}))
+        similarity.nearest(0, matrix.read(), matrix=matrix, settings=cosine, k=1, blocked=None)
     catalogue = {"popularity": np.ones(2, np.float32), "popular_order": np.arange(2, dtype=np.int32)}
     catalogue |= {"blocked": np.zeros(2, bool), "novelty": np.ones(2), "in_tail": np.ones(2, np.int8)}
     model, plan = (_stored(users), _stored(items)), topk.Plan("factors", 1, (), (0.0, 1.0), 2)

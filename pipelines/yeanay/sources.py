@@ -164,7 +164,7 @@ def _new_files(
     if not heads:
         return new
     copies, folder = _copy_files(executors, heads, ledger, source, preview)
-    by_layout = defaultdict(list)
+    by_layout: dict[tuple[Layout, bool], list[tuple[str, str, str]]] = defaultdict(list)
     for uri, copied in copies.items():
         content, alike = copied.content, ledger.contents.setdefault(heads[uri].start, [])
         alike += [] if content in alike else [content]

@@ -100,7 +100,7 @@ def _solve(indptr: Array, columns: Array, extra: Array, target: Array, fixed: Ar
             start = rows[row, column] if first < last else zero
             work[_SOLUTION, column], work[_RESIDUAL, column], work[_DIRECTION, column] = start, -start, zero
         loss += _sweep(work, _SOLUTION, _RESIDUAL, fixed, columns, extra, target, first, last, one)
-        loss += dot_rows(work, _SOLUTION, work, _SOLUTION)
+        loss += float(dot_rows(work, _SOLUTION, work, _SOLUTION))
         previous = one
         for _ in range(steps):
             error = dot_rows(work, _RESIDUAL, work, _RESIDUAL)
@@ -113,7 +113,7 @@ def _solve(indptr: Array, columns: Array, extra: Array, target: Array, fixed: Ar
             length = -error / dot_rows(work, _DIRECTION, work, _PRODUCT)
             _mix(work, _SOLUTION, one, _DIRECTION, length)
             _mix(work, _RESIDUAL, one, _PRODUCT, length)
-            loss, previous = loss - length * error, error
+            loss, previous = loss - float(length * error), error
         for column in range(rows.shape[1]):
             rows[row, column] = work[_SOLUTION, column]
     return loss
