@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import psutil
 import pyarrow as pa
@@ -24,6 +25,7 @@ class Finished(NamedTuple):
     seconds: float
     memory: float  # the peak of all processes together, in GB
     driver_memory: float  # of the first process alone
+    task_memory: float  # of the largest Python worker
     output: str
 
     @property
@@ -41,12 +43,13 @@ def _own_memory(process: psutil.Process) -> int:
 
 
 def run(*command: object) -> Finished:
-    started, peak, driver_peak = time.perf_counter(), 0, 0
+    started, peaks = time.perf_counter(), np.zeros(3)
     with tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen([sys.executable, *map(str, command)], stdout=log, stderr=log)
         while process.poll() is None:
+            # Parents come first: the driver, the JVM, and then the workers.
             own = [_own_memory(each) for each in (process, *process.children(recursive=True))]
-            peak, driver_peak = max(peak, sum(own)), max(driver_peak, own[0])
+            peaks = np.maximum(peaks, [sum(own), own[0], max(own[2:], default=0)])
             with contextlib.suppress(psutil.TimeoutExpired):
                 process.wait(0.5)
         seconds = time.perf_counter() - started
@@ -54,7 +57,7 @@ def run(*command: object) -> Finished:
         output = log.read()
     if process.returncode:
         raise subprocess.SubprocessError(f"{command} failed:\n{output[-3000:]}")
-    return Finished(seconds, peak / GB, driver_peak / GB, output)
+    return Finished(seconds, *peaks / GB, output)
 
 
 def yeanay(*arguments: object) -> Finished:

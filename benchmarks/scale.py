@@ -1,19 +1,26 @@
-"""Ingest, labels and BPR on a synthetic log of 20 million events, and on one with ten times the users and events.
+"""Ingest, labels and two epochs of BPR on large synthetic logs: their time, scratch storage and memory.
 
-python benchmarks/scale.py
+python benchmarks/scale.py            20 million events, and ten times the users and events
+python benchmarks/scale.py SHAPE...   shapes of wide.py, to check the memory formula of docs/deploying.md
 """
 
 import json
 import re
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+
+import pandas as pd
+import pyarrow.compute as pc
 
 from bench import EVENTS_A_USER, standard_log
 from common import print_table
 from processes import GB, run, write_config, write_log
+from wide import SHAPES
 from yeanay import stages
 from yeanay.config_file import load_config
+from yeanay.dataset import Dataset
 from yeanay.night import open_night
 
 EVENTS = 20_000_000
@@ -32,25 +39,37 @@ def up_to_training(config: str) -> None:
 
         night.config.models["bpr"].fit(feedback, 0, progress)
         scratch = sum(file.stat().st_size for file in Path(night.executors.folder).rglob("*") if file.is_file()) / GB
-        print("figures", json.dumps([feedback.partitions, *rounds[-1], scratch]))
+        print("figures", json.dumps([feedback.partitions, *rounds[-1], scratch, task_estimate(night.dataset)]))
 
 
-def main() -> None:
-    header = ["blocks", "BPR epoch, s", "GB written in it", "GB of scratch", "ingest, s", "labels, s", "GB of memory"]
-    print_table(["Events", *header, "the driver's Python"], [])
-    for files in (1, 10):
+def task_estimate(data: Dataset) -> float:
+    feedback, rank = data.everything, data.config.models["bpr"].rank
+    ids = feedback.pairs.read()["user_ids"], feedback.item_ids
+    id_bytes = sum(pc.mean(pc.binary_length(own)).as_py() for own in ids)
+    events, users = data.rule_counts.sum() / data.partitions, feedback.user_count / data.partitions
+    return 0.4 + (events * (100 + 3 * id_bytes) + rank * (8 * users + 16 * feedback.item_count)) / GB
+
+
+def standard_logs(files: int) -> Iterator[pd.DataFrame]:
+    for number in range(files):
+        log = standard_log(EVENTS, seed=number)
+        yield log.assign(user=log["user"] + number * (EVENTS // EVENTS_A_USER))
+
+
+def main(shapes: list[str]) -> None:
+    header = ["blocks", "epoch, s", "GB written in it", "GB of scratch", "GB a task by the formula", "as measured"]
+    print_table(["Log", *header, "the driver's Python", "all processes", "ingest, s", "labels, s"], [])
+    logs = {name: [SHAPES[name]()] for name in shapes} or {"20M": standard_logs(1), "200M": standard_logs(10)}
+    for name, files in logs.items():
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
-            for number in range(files):
-                log = standard_log(EVENTS, seed=number)
-                log["user"] += number * (EVENTS // EVENTS_A_USER)
+            for number, log in enumerate(files):
                 write_log(log, folder / f"logs/{number}.csv")
-            del log
             done = run(__file__, write_config(folder, {"bpr": {"epochs": 2, "negatives": False}}))
-        figures = json.loads(re.search(r"figures (.*)", done.output)[1])
-        figures += [done.steps["Ingest"], done.steps["Label"], done.memory, done.driver_memory]
-        print(f"| {files * EVENTS:,} | {' | '.join(f'{each:.3g}' for each in figures)} |", flush=True)
+        figures = [*json.loads(re.search(r"figures (.*)", done.output)[1]), done.task_memory, done.driver_memory]
+        figures += [done.memory, done.steps["Ingest"], done.steps["Label"]]
+        print(f"| {name} | {' | '.join(f'{each:.3g}' for each in figures)} |", flush=True)
 
 
 if __name__ == "__main__":
-    up_to_training(sys.argv[1]) if sys.argv[1:] else main()
+    up_to_training(sys.argv[1]) if sys.argv[-1].endswith(".yaml") else main(sys.argv[1:])
