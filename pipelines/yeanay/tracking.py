@@ -16,7 +16,6 @@ import mlflow
 import yaml
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from yeanay import terminal
 from yeanay.config import Config
@@ -28,6 +27,10 @@ from yeanay_udfs import storage
 _DEFAULTS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
 _DEFAULTS |= {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # Or the UI opens on its pages for language models.
+
+
+def _is_warning(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.WARNING
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -62,6 +65,7 @@ class Tracker:
         for name, value in _DEFAULTS.items():
             os.environ.setdefault(name, value)
         logging.getLogger("mlflow").setLevel(logging.ERROR)
+        logging.getLogger("alembic.runtime.migration").addFilter(_is_warning)  # MLflow 3.0 would reset a level.
         try:
             self.client = mlflow.MlflowClient(self.uri, None if self.uri.startswith("databricks") else self.uri)
             found = self.client.get_experiment_by_name(self.experiment)
@@ -111,9 +115,8 @@ class Tracker:
         for version in self._versions(run_id):
             with suppress(MlflowException):
                 self.client.delete_model_version(self.model_name, version)
-                get_artifact_repository(self.client.get_run(run_id).info.artifact_uri, self.uri).delete_artifacts(
-                    "model"
-                )
+                # The client has no public way to delete an artifact.
+                self.client._tracking_client._get_artifact_repo(run_id).delete_artifacts("model")
 
 
 class Run:

@@ -84,13 +84,14 @@ def test_mlflow_has_a_child_for_each_model_with_the_tables_metrics(night, tracki
         table = metrics[metrics["model"] == model].set_index("metric")["value"].to_dict()
         assert "fdr_at_5" in table
         assert table.items() <= run.data.metrics.items()
-    logged = Path(client.download_artifacts(parent.info.run_id, "config.yaml")).read_text()
+    logged = mlflow.artifacts.load_text(f"{parent.info.artifact_uri}/config.yaml")
     assert yaml.safe_load(logged)["models"]["bpr"]["candidates"] == 8
     assert "hunter2" not in logged
 
 
 def test_the_report_keeps_text_as_text_and_names_no_user(night, tracking_uri):
-    page = Path(mlflow.MlflowClient(tracking_uri).download_artifacts(night.record.run_id, "report.html")).read_text()
+    run = mlflow.MlflowClient(tracking_uri).get_run(night.record.run_id)
+    page = mlflow.artifacts.load_text(f"{run.info.artifact_uri}/report.html")
     assert page == Path(f"{night.warehouse}/reports/{night.record.run_id}.html").read_text()
     assert "<script" not in page
     assert TITLE in html.unescape(page)

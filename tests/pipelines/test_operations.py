@@ -1,6 +1,7 @@
 """A warehouse over several nights: the gate, rollback, prediction, retention and erasure. The tests run in order."""
 
 import json
+import os
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -48,6 +49,7 @@ def site(spark, shop, tracking_uri, tmp_path_factory):
     client = mlflow.MlflowClient(tracking_uri, tracking_uri)
     return SimpleNamespace(
         folder=folder, warehouse=folder / "warehouse", config=config, first=first, second=second,
+        artifacts=lambda record: set(os.listdir(client.get_run(record.run_id).info.artifact_uri)),
         first_tables=first_tables, champion=lambda: client.get_model_version_by_alias("site", "champion").run_id,
     )  # fmt: skip
 
@@ -131,5 +133,6 @@ def test_retention_removes_old_models_and_force_overrides_the_gate(site, spark):
     assert site.champion() == record.run_id
     assert len(DeltaTable(site.warehouse / "metrics").file_uris()) == 1
     assert not (site.warehouse / "models" / site.first.run_id).exists()
+    assert site.artifacts(site.first) == {"config.yaml", "report.html"} < site.artifacts(site.second)
     assert (site.warehouse / "models" / site.second.run_id / "model").exists()
     assert not (site.warehouse / "models" / site.second.run_id / "candidates").exists()
