@@ -39,7 +39,7 @@ LOGS = {
 
 def data_path(name: str) -> Path:
     if "YEANAY_DATA" not in os.environ:
-        raise SystemExit("Set YEANAY_DATA to the folder of real logs; docs/benchmarks.md lists them.")
+        raise SystemExit("Set YEANAY_DATA to the folder of real logs; docs/accuracy.md lists them.")
     return Path(os.environ["YEANAY_DATA"]) / name
 
 

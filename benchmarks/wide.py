@@ -6,8 +6,10 @@ python benchmarks/wide.py shapes [SHAPE...]                      a whole night o
 """
 
 import argparse
+import os
 import tempfile
 import uuid
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -83,6 +85,8 @@ def commands(arguments: argparse.Namespace) -> None:
 
 def connect_session() -> SparkSession:
     """A server of its own, in another process."""
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    warnings.filterwarnings("ignore", "Failed to set")  # It started with them, and they are then set once more.
     settings = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.driver.host": "127.0.0.1"}
     settings |= {"spark.driver.memory": "4g", "spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
     return SparkSession.builder.remote("local[*]").config(map=settings).getOrCreate()
