@@ -11,6 +11,7 @@ from pyspark.ml.recommendation import ALS
 
 from bench import CORES, ITEMS, RANK, Bench, Race, first_and_later, matrix, synthetic_data
 from common import model, timed
+from yeanay.models.base import no_progress
 from yeanay.prediction import Predictor
 from yeanay.synthetic import shop_log
 
@@ -126,9 +127,10 @@ def sgns(bench: Bench) -> list[Race]:
 
     ours, ids = model(type="item2vec", rank=RANK, epochs=1), np.array(bench.feedback.item_ids.to_pylist())
     aisles, fits = ids.astype(int) % round(ITEMS**0.5 / 2), []
-    times = first_and_later(lambda: fits.append(ours.fit(bench.feedback, 0)))
+    sequences = ours.sequences(bench.feedback)  # Both sides start from these.
+    times = first_and_later(lambda: fits.append(ours._negative_sampling(bench.feedback, sequences, 0, no_progress)))
     with tempfile.NamedTemporaryFile("w") as corpus:
-        for data in ours.sequences(bench.feedback).each("indptr", "items"):
+        for data in sequences.each("indptr", "items"):
             corpus.writelines(" ".join(ids[own]) + "\n" for own in np.split(data["items"], data["indptr"][1:-1]))
         corpus.flush()
         same = {"window": ours.window, "negative": ours.noise_items, "sample": ours.subsample}
@@ -143,7 +145,7 @@ def sgns(bench: Bench) -> list[Race]:
         return f"{(aisles[nearest] == aisles[::20, None]).mean():.3f}"
 
     peer_vectors = np.array([peer.wv[item] if item in peer.wv else np.zeros(RANK) for item in ids])
-    work = f"SGNS epoch (neighbours right: {purity(fits[0].items['vectors'])})"
+    work = f"SGNS epoch (neighbours right: {purity(fits[0])})"
     return [Race(work, f"gensim ({purity(peer_vectors)})", *times, theirs)]
 
 
