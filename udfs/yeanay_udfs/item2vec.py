@@ -12,7 +12,7 @@ from yeanay_udfs.events import TRAIN
 from yeanay_udfs.feedback import catalogue_numbers, pair_users
 from yeanay_udfs.jit import inline, kernel
 from yeanay_udfs.randomness import draw, stream, uniform
-from yeanay_udfs.vectors import add_row, dot_rows, sigmoid
+from yeanay_udfs.vectors import add_row, dot_rows, prefetch_row, sigmoid
 
 _INPUT, _GRADIENT = 0, 1
 
@@ -77,6 +77,11 @@ def _contrast(
     errors, rate = np.float32(0), np.float32(settings.learning_rate)
     for column in range(work.shape[1]):
         work[_GRADIENT, column] = 0
+    ahead = random
+    for slot in range(2 * settings.noise_items):  # The next sample's noise rows load while this one is worked on.
+        ahead, position = draw(ahead, len(noise))
+        if slot >= settings.noise_items:
+            prefetch_row(contexts, noise[position])
     for slot in range(settings.noise_items + 1):
         item = np.uint64(target)
         if slot:
