@@ -23,7 +23,7 @@ from yeanay.errors import YeanayError
 from yeanay.executors import Executors
 from yeanay.experiment import Experiment, metric_rows
 from yeanay.feedback import Feedback
-from yeanay.labels import IS_KEPT, PROBLEM, RAW, interpret
+from yeanay.labels import PROBLEM, RAW, interpret, is_rejected
 from yeanay.models.base import Fitted
 from yeanay.night import AsOf
 from yeanay.prediction import PredictionResults, Predictor
@@ -142,9 +142,7 @@ class Log:
         """The rows that cannot be used, each with its `reason`."""
         with self._semantics():
             log = interpret(self._events, self._config)
-            return log.where(F.col(IS_KEPT) & F.col(PROBLEM).isNotNull()).select(
-                f"{RAW}.*", F.col(PROBLEM).alias("reason")
-            )
+            return log.where(is_rejected()).select(f"{RAW}.*", F.col(PROBLEM).alias("reason"))
 
     def feedback(self) -> DataFrame:
         """One labelled row for each pair."""

@@ -12,7 +12,7 @@ from yeanay.duplicates import IS_DUPLICATE, mark_duplicates
 from yeanay.erasure import Erased
 from yeanay.errors import Refused, YeanayError
 from yeanay.executors import Executors
-from yeanay.labels import IS_KEPT, PROBLEM, RAW, interpret, is_usable, require_columns
+from yeanay.labels import IS_KEPT, PROBLEM, RAW, interpret, is_rejected, is_usable, require_columns
 from yeanay.ledger import Ledger
 from yeanay.redaction import redact_text
 from yeanay.run_record import IngestCounts
@@ -57,7 +57,7 @@ def _record(log: DataFrame) -> Column:
 
 def rejects(log: DataFrame) -> DataFrame:
     raw = F.col(RAW)
-    return log.where(F.col(IS_KEPT) & F.col(PROBLEM).isNotNull()).select(
+    return log.where(is_rejected()).select(
         raw[SOURCE].alias("file"),
         F.col(PROBLEM).alias("reason"),
         _record(log).alias("record"),
@@ -137,8 +137,7 @@ def _prepare(warehouse: Warehouse, config: Config, new: NewRows, ledger: Ledger)
 
 def _left_out(log: DataFrame) -> DataFrame:
     """The rows that are not accepted. Only a rejected one keeps its content."""
-    is_rejected = F.col(IS_KEPT) & F.col(PROBLEM).isNotNull()
-    content = (F.when(is_rejected, F.col(name)).alias(name) for name in (RAW, "user_id"))
+    content = (F.when(is_rejected(), F.col(name)).alias(name) for name in (RAW, "user_id"))
     return log.where(~is_usable() | F.col(IS_DUPLICATE)).select(IS_KEPT, PROBLEM, IS_DUPLICATE, *content)
 
 

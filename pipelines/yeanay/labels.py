@@ -26,6 +26,10 @@ def is_usable() -> Column:
     return F.col(IS_KEPT) & F.col(PROBLEM).isNull()
 
 
+def is_rejected() -> Column:
+    return F.col(IS_KEPT) & F.col(PROBLEM).isNotNull()
+
+
 def rule_table(config: Config, as_of: int) -> Rules:
     """The rules by number. Events that no rule matches have the number after the last."""
     rules = [*config.labels, Rule(label="unknown")]
