@@ -36,7 +36,7 @@ def bpr(bench: Bench) -> list[Race]:
 
 
 def _peer_epochs(name: str, likes) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The user and item vectors after each further epoch. The settings did best on this log's validation split."""
+    """The user and item vectors after each further epoch. implicit's settings did best on validation."""
     from implicit.cpu.bpr import BayesianPersonalizedRanking
     from lightfm import LightFM
 
