@@ -9,7 +9,7 @@ setup: .venv/ready
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
-	$(BIN)/python -m yeanay.prepare
+	$(BIN)/python -m yeanay.commands.prepare
 	touch $@
 
 demo: setup
@@ -26,6 +26,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 neural: setup
 	$(BIN)/pip install --quiet --constraint requirements.txt torch==2.16.0

@@ -14,11 +14,11 @@ from pyspark.ml.recommendation import ALS
 
 from common import model, packed, timed
 from mllib_night import require_native_blas
-from yeanay.config_file import load_config
-from yeanay.dataset import Dataset
+from yeanay.config.loading import load_config
+from yeanay.dataset.blocks import Dataset
 from yeanay.feedback import Feedback
 from yeanay.synthetic import shop_log
-from yeanay_udfs.feedback import select_pairs
+from yeanay_udfs.data.feedback import select_pairs
 
 RANK, CORES, ITEMS, EVENTS_A_USER = 64, os.cpu_count(), 27_000, 143
 COLUMNS = {name: name for name in ("user", "item", "event", "time")}

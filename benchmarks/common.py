@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from yeanay.config import Config
-from yeanay.config_file import load_config
-from yeanay.dataset import Dataset
-from yeanay.executors import Executors
+from yeanay.common.times import to_microseconds
+from yeanay.config.loading import load_config
+from yeanay.config.schema import Config
+from yeanay.dataset.blocks import Dataset
 from yeanay.feedback import Feedback
+from yeanay.ingest.sources import read_new
 from yeanay.models import Model, parse_models
 from yeanay.models.base import Fitted
-from yeanay.serving import save_pyfunc
-from yeanay.session import log_semantics, start_session
-from yeanay.sources import read_new
-from yeanay.times import to_microseconds
+from yeanay.scoring.serving import save_pyfunc
+from yeanay.spark.executors import Executors
+from yeanay.spark.session import log_semantics, start_session
 
 CONF = Path(__file__).parent.parent / "conf"
 SEEDS = range(5)

@@ -12,7 +12,7 @@ from pyspark.ml.recommendation import ALS
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from yeanay.session import start_session
+from yeanay.spark.session import start_session
 
 K, CORES = 10, os.cpu_count()
 HEADROOM = 100  # recommendForAllUsers excludes nothing, so it must give enough to leave K once the seen items go.

@@ -14,11 +14,11 @@ import pandas as pd
 
 from common import data_path, mean_rows, model, packed, print_table, real_config
 from movielens import HEADER, scores
-from yeanay.dataset import Dataset
-from yeanay.prediction import Predictor
-from yeanay.similarity import Measure, SimilarItems
-from yeanay_udfs.events import TEST, TRAIN, split_events
-from yeanay_udfs.randomness import stream
+from yeanay.dataset.blocks import Dataset
+from yeanay.models.similarity import Measure, SimilarItems
+from yeanay.scoring.prediction import Predictor
+from yeanay_udfs.data.events import TEST, TRAIN, split_events
+from yeanay_udfs.native.randomness import stream
 
 FILMS = [1, 260, 858, 1219, 1210, 597, 2571, 364, 1214, 904]
 MF = {"baseline": {"type": "baseline"}, "mf": {"type": "mf"}, "mf, 32 partitions": {"type": "mf", "partitions": 32}}

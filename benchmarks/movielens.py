@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from common import SEEDS, mean_rows, model, packed, print_table, real_config
-from yeanay.config import Config
-from yeanay.dataset import Dataset
-from yeanay.evaluation import measure
+from yeanay.config.schema import Config
+from yeanay.dataset.blocks import Dataset
+from yeanay.evaluation.metrics import measure
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted
 

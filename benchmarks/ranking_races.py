@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_limits
 from bench import CORES, RANK, Bench, Race, drain, first_and_later
 from common import model, timed
 from mllib_night import ranking_metrics
-from yeanay import ranking
-from yeanay.evaluation import Measurement
-from yeanay.similarity import Measure, SimilarItems
-from yeanay_udfs.metrics import Scoreboard
-from yeanay_udfs.topk import Lists
+from yeanay.evaluation.metrics import Measurement
+from yeanay.models.similarity import Measure, SimilarItems
+from yeanay.scoring import ranking
+from yeanay_udfs.metrics.at_k import Scoreboard
+from yeanay_udfs.ranking.topk import Lists
 
 KS = (3, 5, 10)
 

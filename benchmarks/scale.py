@@ -18,10 +18,10 @@ from bench import EVENTS_A_USER, standard_log
 from common import print_table
 from processes import GB, run, write_config, write_log
 from shapes import SHAPES
-from yeanay import stages
-from yeanay.config_file import load_config
-from yeanay.dataset import Dataset
-from yeanay.night import open_night
+from yeanay.config.loading import load_config
+from yeanay.dataset.blocks import Dataset
+from yeanay.nightly import stages
+from yeanay.nightly.night import open_night
 
 EVENTS = 20_000_000
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from common import model, packed, print_table, real_config, served
-from yeanay import ranking
-from yeanay.dataset import Dataset
+from yeanay.dataset.blocks import Dataset
+from yeanay.scoring import ranking
 
 KINDS = ("bpr", "signed_als", "item_knn")
 

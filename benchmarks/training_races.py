@@ -14,9 +14,9 @@ from pyspark.ml.recommendation import ALS
 from bench import CORES, ITEMS, RANK, Bench, Race, first_and_later, matrix, synthetic_data
 from common import model, timed
 from yeanay.models.base import no_progress
-from yeanay.prediction import Predictor
+from yeanay.scoring.prediction import Predictor
 from yeanay.synthetic import shop_log
-from yeanay_udfs.item2vec import taste_vectors
+from yeanay_udfs.models.item2vec import taste_vectors
 
 MF_EPOCHS = 10
 # Like the peers' settings, the tuned ones did best on validation.

@@ -25,10 +25,10 @@ from common import print_table, served, timed
 from processes import write_config, write_log, yeanay
 from shapes import SHAPES
 from yeanay import Log, Recommender, YeanayError, cli
-from yeanay.delta_jars import delta_jars
 from yeanay.models import MODEL_TYPES
-from yeanay.serving import why_not_served
-from yeanay.session import start_session
+from yeanay.scoring.serving import why_not_served
+from yeanay.spark.delta_jars import delta_jars
+from yeanay.spark.session import start_session
 
 EPOCHS = 3
 STAGES = ["check", "ingest", "label", "train", "evaluate", "recommend", "similar", "predict"]

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import settings
 
 from support import shop_config
-from yeanay.dataset import Dataset
-from yeanay.executors import Executors
-from yeanay.session import log_semantics, start_session
+from yeanay.common.times import to_microseconds
+from yeanay.dataset.blocks import Dataset
+from yeanay.spark.executors import Executors
+from yeanay.spark.session import log_semantics, start_session
 from yeanay.synthetic import shop_log
-from yeanay.times import to_microseconds
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)

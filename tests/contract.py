@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from support import ABSENT, dense, sorted_lists
-from yeanay import ranking
-from yeanay.config import Recommend
+from yeanay.config.schema import Recommend
 from yeanay.models import parse_models
+from yeanay.scoring import ranking
 
 MODELS = {
     "popularity": {},

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 from deltalake import DeltaTable
 
-from yeanay.config_file import load_config
-from yeanay_udfs.randomness import hash_ids
+from yeanay.config.loading import load_config
+from yeanay_udfs.native.randomness import hash_ids
 
 ROOT = Path(__file__).parent.parent
 ABSENT = 9

@@ -3,15 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from yeanay.errors import YeanayError
+from yeanay.common.errors import YeanayError
 
 if TYPE_CHECKING:
     from yeanay.api import Evaluation, Log, Recommender
-    from yeanay.config_file import load_config
-    from yeanay.nightly import run
+    from yeanay.config.loading import load_config
+    from yeanay.nightly.job import run
 
 __all__ = ["Evaluation", "Log", "Recommender", "YeanayError", "load_config", "run"]
-_HOMES = {"load_config": "config_file", "run": "nightly", "Evaluation": "api", "Log": "api", "Recommender": "api"}
+_HOMES = {
+    "load_config": "config.loading",
+    "run": "nightly.job",
+    "Evaluation": "api",
+    "Log": "api",
+    "Recommender": "api",
+}
 
 
 def __getattr__(name: str) -> Any:

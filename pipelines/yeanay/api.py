@@ -13,25 +13,25 @@ from matplotlib.figure import Figure
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from yeanay import ranking
-from yeanay.columns import column, column_name, find_column
-from yeanay.comparison import Comparison
-from yeanay.config import Config, Similar
-from yeanay.config_file import load_config
-from yeanay.dataset import Dataset
-from yeanay.errors import YeanayError
-from yeanay.executors import Executors
-from yeanay.experiment import Experiment, metric_rows
+from yeanay.common.columns import column, column_name, find_column
+from yeanay.common.errors import YeanayError
+from yeanay.common.times import parse_time, to_microseconds
+from yeanay.config.loading import load_config
+from yeanay.config.schema import Config, Similar
+from yeanay.dataset.blocks import Dataset
+from yeanay.evaluation.comparison import Comparison
+from yeanay.evaluation.experiment import Experiment, metric_rows
 from yeanay.feedback import Feedback
-from yeanay.labels import PROBLEM, RAW, interpret, is_rejected
+from yeanay.ingest.labels import PROBLEM, RAW, interpret, is_rejected
 from yeanay.models.base import Fitted
-from yeanay.night import AsOf
-from yeanay.prediction import PredictionResults, Predictor
+from yeanay.models.similarity import SimilarItems
+from yeanay.nightly.night import AsOf
 from yeanay.report.charts import data_uri, trade_chart
 from yeanay.report.finding import finding
-from yeanay.session import log_semantics
-from yeanay.similarity import SimilarItems
-from yeanay.times import parse_time, to_microseconds
+from yeanay.scoring import ranking
+from yeanay.scoring.prediction import PredictionResults, Predictor
+from yeanay.spark.executors import Executors
+from yeanay.spark.session import log_semantics
 
 Settings = Mapping[str, Any]
 

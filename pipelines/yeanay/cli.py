@@ -12,8 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 from types import FrameType
 
-from yeanay.errors import YeanayError, first_line
-from yeanay.redaction import redact_text
+from yeanay.common.errors import YeanayError, first_line
+from yeanay.common.redaction import redact_text
 
 _COMMANDS = {
     "run": "the nightly job: ingest, label, train, evaluate, refit the winner, publish",
@@ -78,10 +78,10 @@ class _ShowVersion(argparse.Action):
 
 def _dispatch(arguments: argparse.Namespace) -> None:
     # Imported late, so that --help answers at once and a mistake in the config before MLflow has loaded.
-    from yeanay.config_file import load_config
+    from yeanay.config.loading import load_config
 
     if arguments.command == "demo":
-        from yeanay.demo import write_demo
+        from yeanay.commands.demo import write_demo
 
         arguments.command, arguments.config = "run", write_demo(arguments.dir)
         print(f"Wrote a synthetic shop log and {arguments.config}; running it.", flush=True)
@@ -89,23 +89,23 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         arguments.config, arguments.set + [f"predict.pairs.path={json.dumps(arguments.pairs)}"] * bool(arguments.pairs)
     )
     if arguments.command == "check":
-        from yeanay.check import check
+        from yeanay.commands.check import check
 
         check(config)
     elif arguments.command == "tune":
-        from yeanay.tune import tune
+        from yeanay.commands.tune import tune
 
         tune(config, as_of=arguments.as_of, models=arguments.model, trials=arguments.trials, budget=arguments.time)
     elif arguments.command == "rollback":
-        from yeanay.rollback import rollback
+        from yeanay.commands.rollback import rollback
 
         rollback(config, to=arguments.to, as_of=arguments.as_of)
     elif arguments.command == "forget":
-        from yeanay.forget import forget
+        from yeanay.nightly.forget import forget
 
         forget(config, arguments.users)
     else:
-        from yeanay.nightly import run
+        from yeanay.nightly.job import run
 
         stage = None if arguments.command == "run" else arguments.command
         run(config, as_of=arguments.as_of, stage=stage, reload=arguments.reload, force=arguments.force)

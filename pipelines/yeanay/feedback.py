@@ -11,11 +11,11 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from yeanay.executors import Executors
-from yeanay.settings import microseconds
-from yeanay_udfs.arrays import NEGATIVE, POSITIVE, Array
-from yeanay_udfs.feedback import LABEL_NAMES, Rules, count_recent_positives, feedback_rows, value_sums
-from yeanay_udfs.tasks import Blocks
+from yeanay.common.settings import microseconds
+from yeanay.spark.executors import Executors
+from yeanay_udfs.data.feedback import LABEL_NAMES, Rules, count_recent_positives, feedback_rows, value_sums
+from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, Array
+from yeanay_udfs.runtime.tasks import Blocks
 
 _DAY = microseconds(timedelta(days=1))
 _HEAD_SHARE = 0.2
@@ -52,7 +52,7 @@ class Origin:
     """What all the feedback of one dataset shares."""
 
     executors: Executors
-    events: Blocks  # as yeanay_udfs.events describes them
+    events: Blocks  # as yeanay_udfs.data.events describes them
     rules: Rules
     partitions: int
     id_types: dict[str, str]  # the Spark types of `user_id` and `item_id` in the log
@@ -62,7 +62,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Feedback(Origin):
-    pairs: Blocks  # as yeanay_udfs.feedback describes them
+    pairs: Blocks  # as yeanay_udfs.data.feedback describes them
     split: Blocks | None  # where it is set, only the training part of `events` is this feedback's
     item_ids: pa.Array  # the catalogue, in text order
     find_blocked: Callable[["Feedback"], Array]

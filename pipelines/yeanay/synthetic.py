@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from yeanay_udfs.arrays import Array
+from yeanay_udfs.runtime.arrays import Array
 
 _START, _SECONDS = 1_735_689_600, 180 * 86_400  # Half a year from 2025-01-01.
 

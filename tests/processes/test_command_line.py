@@ -48,7 +48,7 @@ def test_plain_spark_submit_finds_delta_and_stays_quiet(write_config, environmen
 def test_workers_that_spark_retires_print_no_traceback(environment, tmp_path):
     # Spark closes the sockets of idle workers at exit, where they race their own end, and after 60 to 70 seconds.
     (tmp_path / "idle.py").write_text(
-        "import time\nfrom yeanay.session import start_session\n"
+        "import time\nfrom yeanay.spark.session import start_session\n"
         "print(start_session().sparkContext.parallelize([-1, -2]).map(abs).collect())\ntime.sleep(72)\n"
     )
     result = finish(["spark-submit", "idle.py"], environment, cwd=tmp_path)

@@ -12,10 +12,10 @@ from pyspark.sql.connect.session import SparkSession
 import yeanay
 from contract import MODELS, check_lists, fit, lists_of
 from support import free_port, read_table, running, sorted_lists
-from yeanay.dataset import Dataset
-from yeanay.delta_jars import delta_jars
-from yeanay.executors import Executors
-from yeanay.session import log_semantics
+from yeanay.dataset.blocks import Dataset
+from yeanay.spark.delta_jars import delta_jars
+from yeanay.spark.executors import Executors
+from yeanay.spark.session import log_semantics
 
 pytestmark = pytest.mark.slow
 

@@ -11,17 +11,17 @@ import pytest
 import yeanay
 from contract import fit
 from support import free_port, kill_group, read_table, running
-from yeanay import stages
-from yeanay.executors import Executors
-from yeanay_udfs import sgd
+from yeanay.nightly import stages
+from yeanay.spark.executors import Executors
+from yeanay_udfs.models import sgd
 
 # Each night runs in a fork that shares one JVM, so that a kill costs no new start. The fork kills itself with SIGKILL
 # straight after the write that a line of its input names.
 KILLED_NIGHTS = """
 import os, signal, sys
-import yeanay, yeanay.nightly
-from yeanay.session import start_session
-from yeanay.warehouse import Warehouse
+import yeanay, yeanay.nightly.job
+from yeanay.spark.session import start_session
+from yeanay.store.warehouse import Warehouse
 
 spark = start_session({"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1"})
 

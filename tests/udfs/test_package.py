@@ -8,8 +8,9 @@ IMPORT_ALL = """
 import importlib, pkgutil, sys
 sys.path.insert(0, sys.argv[1])
 import yeanay_udfs
-for module in pkgutil.iter_modules(yeanay_udfs.__path__):
-    importlib.import_module(f"yeanay_udfs.{module.name}")
+for module in pkgutil.walk_packages(yeanay_udfs.__path__, "yeanay_udfs."):
+    importlib.import_module(module.name)
+assert "yeanay_udfs.models.bpr" in sys.modules
 assert yeanay_udfs.__file__.startswith(sys.argv[1])
 assert not {"pyspark", "yeanay"} & set(sys.modules)
 """

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from yeanay.errors import suggest
+from yeanay.common.errors import suggest
 from yeanay.models.als import Als
 from yeanay.models.base import Model
 from yeanay.models.baseline import Baseline

@@ -6,10 +6,10 @@ from pydantic import Field
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from yeanay.errors import YeanayError
+from yeanay.common.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
-from yeanay_udfs import mllib
+from yeanay_udfs.models import mllib
 
 _CHECKPOINT_INTERVAL = 15
 _RATINGS = "user int, item int, rating float"

@@ -8,12 +8,12 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
+from yeanay.common.settings import Partitions, Section
 from yeanay.feedback import Feedback
-from yeanay.settings import Partitions, Section
-from yeanay_udfs.arrays import Arrays
-from yeanay_udfs.feedback import training_weights
-from yeanay_udfs.prediction import predict_factors
-from yeanay_udfs.tasks import Blocks
+from yeanay_udfs.data.feedback import training_weights
+from yeanay_udfs.models.prediction import predict_factors
+from yeanay_udfs.runtime.arrays import Arrays
+from yeanay_udfs.runtime.tasks import Blocks
 
 Rank = Annotated[int, Field(ge=1, le=1024)]
 Epochs = Annotated[int, Field(ge=1, le=10_000)]
@@ -36,12 +36,12 @@ class Range(NamedTuple):
 
 @dataclass(frozen=True)
 class Fitted:
-    scorer: str  # as yeanay_udfs.scoring.find_scorer takes it
+    scorer: str  # as yeanay_udfs.models.scoring.find_scorer takes it
     items: Arrays  # each a single number, a dense array, or with a row for every item of the catalogue
     users: Blocks | None = None  # each with a row for every user of its block
     # What caution multiplies: the score clipped at 0, or exp(score).
     relevance: Literal["linear", "exponential"] = "linear"
-    fold_in: str | None = None  # as yeanay_udfs.fold_in takes it; None if new users cannot be served
+    fold_in: str | None = None  # as yeanay_udfs.models.fold_in takes it; None if new users cannot be served
     notes: list[str] = field(default_factory=list)  # advice for whoever reads the run
 
 

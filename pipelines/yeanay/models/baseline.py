@@ -7,8 +7,8 @@ from pydantic import Field
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Model, Progress, no_progress
-from yeanay_udfs import sgd
-from yeanay_udfs.prediction import fit_biases
+from yeanay_udfs.models import sgd
+from yeanay_udfs.models.prediction import fit_biases
 
 
 class Baseline(Model):

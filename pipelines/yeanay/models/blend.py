@@ -6,7 +6,7 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted, Model, Progress, no_progress
-from yeanay_udfs.scoring import BLEND_SIGN, blend_member, join_members
+from yeanay_udfs.models.scoring import BLEND_SIGN, blend_member, join_members
 
 
 class Blend(Model):

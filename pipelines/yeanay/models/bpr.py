@@ -6,8 +6,8 @@ from pydantic import Field
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
-from yeanay.training import train_rounds, warm_items
-from yeanay_udfs import bpr, sgd, warm_start
+from yeanay.models.training import train_rounds, warm_items
+from yeanay_udfs.models import bpr, sgd, warm_start
 
 
 class Bpr(WeightedModel):

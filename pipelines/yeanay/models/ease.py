@@ -5,10 +5,10 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from yeanay.errors import YeanayError
+from yeanay.common.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted, Model, Progress, Range, no_progress
-from yeanay_udfs import ease
+from yeanay_udfs.models import ease
 
 _STRIPE_BYTES = 2**28
 

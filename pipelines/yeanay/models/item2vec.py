@@ -7,13 +7,13 @@ import pyarrow as pa
 from pydantic import Field
 from pyspark.sql import functions as F
 
-from yeanay.errors import YeanayError
+from yeanay.common.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import BlockModel, Epochs, Fitted, Progress, Range, Rank, no_progress
-from yeanay.training import train_rounds
-from yeanay_udfs import item2vec, mllib, sgd
-from yeanay_udfs.arrays import POSITIVE, Array, Arrays
-from yeanay_udfs.tasks import Blocks
+from yeanay.models.training import train_rounds
+from yeanay_udfs.models import item2vec, mllib, sgd
+from yeanay_udfs.runtime.arrays import POSITIVE, Array, Arrays
+from yeanay_udfs.runtime.tasks import Blocks
 
 
 class Item2Vec(BlockModel):

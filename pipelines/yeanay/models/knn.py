@@ -5,14 +5,14 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
+from yeanay.common.settings import ListLength
 from yeanay.feedback import Feedback
 from yeanay.models.base import BlockModel, Fitted, Progress, Range, no_progress
-from yeanay.settings import ListLength
-from yeanay.similarity import Measure, Side, build_matrix
-from yeanay_udfs import user_knn
-from yeanay_udfs.by_item import place_items
-from yeanay_udfs.tasks import Blocks, Inbox
-from yeanay_udfs.voting import Voting, ask_items, collect_answers, vote_by_items, vote_by_users
+from yeanay.models.similarity import Measure, Side, build_matrix
+from yeanay_udfs.data.by_item import place_items
+from yeanay_udfs.neighbours import user_knn
+from yeanay_udfs.neighbours.voting import Voting, ask_items, collect_answers, vote_by_items, vote_by_users
+from yeanay_udfs.runtime.tasks import Blocks, Inbox
 
 _TOO_SPARSE = 0.995
 

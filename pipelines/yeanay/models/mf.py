@@ -7,9 +7,9 @@ from pydantic import Field
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import BlockModel, Epochs, Fitted, Progress, Range, Rank, no_progress
-from yeanay.training import alternate, train_rounds
-from yeanay_udfs import mf, sgd
-from yeanay_udfs.feedback import training_weights
+from yeanay.models.training import alternate, train_rounds
+from yeanay_udfs.data.feedback import training_weights
+from yeanay_udfs.models import mf, sgd
 
 # Near zero a product of factors has no gradient, and SGD would spend its first epochs getting away.
 _START_SCALE = 5

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
-from yeanay.training import train_rounds
-from yeanay_udfs import bpr, neumf, sgd
+from yeanay.models.training import train_rounds
+from yeanay_udfs.models import bpr, neumf, sgd
 
 
 class NeuMf(WeightedModel):

@@ -2,9 +2,9 @@
 
 from typing import ClassVar
 
+from yeanay.common.settings import Duration
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted, Model, Progress, no_progress
-from yeanay.settings import Duration
 
 
 class Popularity(Model):

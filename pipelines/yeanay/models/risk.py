@@ -4,11 +4,11 @@ import math
 
 from pydantic import Field
 
+from yeanay.common.settings import Section
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Rank, no_progress
-from yeanay.settings import Section
-from yeanay.training import train_rounds
-from yeanay_udfs import risk, sgd
+from yeanay.models.training import train_rounds
+from yeanay_udfs.models import risk, sgd
 
 _LOGIT_PER_DEVIATION = 1.7  # A logistic curve this wide matches the normal one.
 

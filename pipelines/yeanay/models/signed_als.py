@@ -7,9 +7,9 @@ from pydantic import Field
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
-from yeanay.training import alternate
-from yeanay_udfs import sgd, weighted_als
-from yeanay_udfs.arrays import POSITIVE
+from yeanay.models.training import alternate
+from yeanay_udfs.models import sgd, weighted_als
+from yeanay_udfs.runtime.arrays import POSITIVE
 
 
 class SignedAls(WeightedModel):

@@ -5,12 +5,12 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from yeanay.errors import YeanayError
+from yeanay.common.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import BlockModel, Epochs, Fitted, Progress, Range, Rank, no_progress
-from yeanay.similarity import Values
-from yeanay_udfs import svd
-from yeanay_udfs.arrays import Array, Arrays
+from yeanay.models.similarity import Values
+from yeanay_udfs.models import svd
+from yeanay_udfs.runtime.arrays import Array, Arrays
 
 _EXTRA_VECTORS = 16
 

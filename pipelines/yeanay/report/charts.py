@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from yeanay.comparison import Comparison
-from yeanay.run_record import Training
+from yeanay.evaluation.comparison import Comparison
+from yeanay.report.record import Training
 
 
 def _tidy(axes: Axes, x_label: str, y_label: str) -> None:

@@ -1,7 +1,7 @@
 """What a run found, in one plain sentence. It claims only differences whose paired interval leaves out zero."""
 
-from yeanay.comparison import Comparison, likes_only_twin
-from yeanay.config import Config
+from yeanay.config.schema import Config
+from yeanay.evaluation.comparison import Comparison, likes_only_twin
 
 
 def _change(comparison: Comparison, other: str, metric: str, noun: str) -> str:

@@ -4,15 +4,15 @@ from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
-from yeanay.comparison import Comparison, likes_only_twin
-from yeanay.config import Config
-from yeanay.evaluation import Estimate
+from yeanay.common.estimates import Estimate
+from yeanay.common.times import format_time
+from yeanay.config.schema import Config
+from yeanay.evaluation.comparison import Comparison, likes_only_twin
 from yeanay.report.charts import data_uri, trade_chart, training_chart
 from yeanay.report.finding import finding
+from yeanay.report.record import RunRecord
 from yeanay.report.samples import Sample
-from yeanay.run_record import RunRecord
-from yeanay.times import format_time
-from yeanay_udfs.metrics import BANDS
+from yeanay_udfs.metrics.at_k import BANDS
 
 
 def _band_name(start: int) -> str:

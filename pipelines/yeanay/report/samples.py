@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from pyspark.sql import functions as F
 
-from yeanay.config import Items
-from yeanay.executors import Executors
-from yeanay.ranking import Lists
-from yeanay.settings import Record
-from yeanay.sources import read_lookup
-from yeanay_udfs.samples import sample_users
+from yeanay.common.settings import Record
+from yeanay.config.sources import Items
+from yeanay.ingest.sources import read_lookup
+from yeanay.scoring.ranking import Lists
+from yeanay.spark.executors import Executors
+from yeanay_udfs.ranking.samples import sample_users
 
 _USERS = 4
 

@@ -1,0 +1,1 @@
+"""The commands other than the nightly job and its stages."""

@@ -1,0 +1,1 @@
+"""The config's sections, and how they are loaded."""

@@ -1,0 +1,1 @@
+"""Groups the events into blocks of users, splits them and labels their pairs."""

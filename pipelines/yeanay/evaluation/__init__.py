@@ -1,0 +1,1 @@
+"""Measures models on held-out pairs, compares them and chooses the winner."""

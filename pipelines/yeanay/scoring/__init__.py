@@ -1,0 +1,1 @@
+"""Uses a fitted model: lists, predictions, storage and the MLflow pyfunc."""

@@ -1,0 +1,83 @@
+"""Packs the published model's item side as an MLflow pyfunc. It holds nothing of any user."""
+
+import json
+import warnings
+from importlib.metadata import version
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from yeanay.config.schema import Config
+from yeanay.feedback import Feedback
+from yeanay.models.base import Fitted
+from yeanay.scoring.ranking import make_plan
+from yeanay_udfs.runtime.storage import write_arrays
+
+_REQUIREMENTS = ("numba", "numpy", "pandas", "pyarrow", "scipy", "threadpoolctl")
+
+
+def why_not_served(model: Fitted, config: Config) -> str | None:
+    size = sum(np.asarray(array).nbytes for array in model.items.values()) / 2**30
+    if model.fold_in is None:
+        return "this kind of model cannot place a new user"
+    if size > config.serve.max_gb:
+        return f"its {size:.3g} GB are past serve.max_gb"
+    return None if config.serve.enabled else "serve.enabled is false"
+
+
+def _write_state(
+    path: Path, feedback: Feedback, model: Fitted, risk: Fitted | None, caution: float, config: Config
+) -> None:
+    description = {
+        "plan": make_plan(model, config.recommend, config.recommend.k, [caution])._asdict(),
+        "fold_in": model.fold_in,
+        "latest": feedback.latest,
+        "ratings": feedback.ratings.by_label,
+    }
+    parts = {"catalogue": feedback.catalogue.read(), "model": model.items, "risk": risk.items if risk else {}}
+    arrays = {f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()}
+    write_arrays(str(path), arrays | {"description": pa.array([json.dumps(description)])})
+
+
+def _copy_sources(package: Traversable, target: Path) -> None:
+    target.mkdir()
+    for source in package.iterdir():
+        if source.name.endswith(".py"):
+            (target / source.name).write_bytes(source.read_bytes())
+        elif source.joinpath("__init__.py").is_file():
+            _copy_sources(source, target / source.name)
+
+
+def save_pyfunc(
+    folder: Path, feedback: Feedback, model: Fitted, risk: Fitted | None, caution: float, config: Config
+) -> Path:
+    """Works in the given empty folder, and returns the model's path."""
+    from mlflow.models import ModelSignature
+    from mlflow.pyfunc import save_model
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+
+    _write_state(folder / "model.arrow", feedback, model, risk, caution, config)
+    # Copied through importlib, since on a cluster the package may be inside a wheel.
+    _copy_sources(files("yeanay_udfs"), folder / "yeanay_udfs")
+    (folder / "recommender.py").write_bytes(files("yeanay.scoring").joinpath("pyfunc.py").read_bytes())
+    optional = {"user_id": "string", "confidence": "double", "rating": "double", "time": "string"}
+    outputs = {"user_id": "string", "rank": "long", "item_id": "string", "score": "double", "source": "string"}
+    inputs = [ColSpec("string", "item_id"), ColSpec("string", "label")]
+    signature = ModelSignature(
+        Schema([*inputs, *(ColSpec(kind, name, required=False) for name, kind in optional.items())]),
+        Schema([ColSpec(kind, name) for name, kind in outputs.items()]),
+        ParamSchema([ParamSpec("k", "long", config.recommend.k)]),
+    )
+    with warnings.catch_warnings(record=True):  # Advice on type hints and examples, which a signature replaces.
+        save_model(
+            str(folder / "model"),
+            python_model=str(folder / "recommender.py"),
+            artifacts={"model": str(folder / "model.arrow")},
+            code_paths=[str(folder / "yeanay_udfs")],
+            signature=signature,
+            pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+        )
+    return folder / "model"

@@ -1,0 +1,1 @@
+"""Starts Spark, and runs kernels on its executors."""

@@ -1,0 +1,180 @@
+"""The one seam to the executors.
+
+Data and model state live in scratch storage as one file a block. A task reads its block's files, calls a kernel and
+writes a new file, so nothing passes through the JVM between rounds, nothing is cached, and a lost executor loses
+nothing. Classic Spark starts the tasks with `mapPartitions`; Spark Connect, which has no RDDs, with `mapInArrow`.
+"""
+
+import itertools
+import pickle
+import re
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+import yeanay_udfs
+from yeanay.common.errors import YeanayError
+from yeanay_udfs.runtime import storage, tasks
+from yeanay_udfs.runtime.arrays import Arrays
+from yeanay_udfs.runtime.tasks import BLOCK_COLUMN, Blocks, Call, Inbox
+
+Kernel = Callable[..., Any]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_BLOCK_SCHEMA = f"{BLOCK_COLUMN} int"
+
+
+@cache
+def _as_zip(wheel: Path) -> str:
+    return str(shutil.copy(wheel, Path(tempfile.mkdtemp()) / "yeanay.zip"))
+
+
+class Executors:
+    """Runs kernels over blocks. Leaving the `with` block deletes all that they wrote."""
+
+    def __init__(self, spark: SparkSession, scratch: str) -> None:
+        self.spark = spark
+        self.scratch = scratch
+        self.folder = f"{scratch}/{uuid.uuid4().hex}"
+        self.is_connect = type(spark).__module__.startswith("pyspark.sql.connect")
+        self._serial = itertools.count()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        storage.remove_folder(self.folder)
+
+    @cached_property
+    def cores(self) -> int:
+        if not self.is_connect:
+            return self.spark.sparkContext.defaultParallelism
+        # Connect does not tell, but a range is cut into that many parts.
+        return (
+            int(self.spark.range(100_000).select(F.spark_partition_id().alias("part")).groupBy().max().collect()[0][0])
+            + 1
+        )
+
+    def new_folder(self) -> str:
+        folder = f"{self.folder}/{next(self._serial)}"
+        storage.make_folder(folder)
+        return folder
+
+    def _new_blocks(self, numbers: Iterable[int], shared: bool = False) -> Blocks:
+        return Blocks(self.new_folder(), tuple(numbers), shared)
+
+    def _task_count(self, blocks: Blocks | Inbox) -> int:
+        # Blocks are about equal in size, and a task costs more to start than a small block does to run.
+        return min(len(blocks.numbers), self.cores)
+
+    def _numbers_frame(self, blocks: Blocks | Inbox, task_count: int) -> DataFrame:
+        positions = self.spark.range(0, len(blocks.numbers), 1, task_count)
+        numbers = F.from_json(F.lit(str(list(blocks.numbers))), "array<int>")
+        return positions.select(F.get(numbers, F.col("id").cast("int")).alias(BLOCK_COLUMN))
+
+    def share(self, arrays: Arrays) -> Blocks:
+        """Item-sized arrays that every block reads."""
+        blocks = self._new_blocks([0], shared=True)
+        storage.write_arrays(blocks.path(0), arrays)
+        return blocks
+
+    def numbered(self, count: int) -> Blocks:
+        """Blocks with nothing of their own, for kernels that take their share of the work from their number."""
+        return Blocks(self.share({"token": [1]}).folder, tuple(range(count)), shared=True)
+
+    def map(self, kernel: Kernel, first: Blocks | Inbox, *others: Blocks | Inbox | None, **settings: Any) -> Blocks:
+        """Store `kernel(block, *inputs' arrays, **settings)` for each block of the first input."""
+        output = self._new_blocks(first.numbers)
+        call = Call(kernel, (first, *others), settings)
+        if self.is_connect:
+            numbers = self._numbers_frame(first, self._task_count(first))
+            numbers.mapInArrow(partial(call.store_batches, output), _BLOCK_SCHEMA).collect()
+        else:
+            numbered = self.spark.sparkContext.parallelize(first.numbers, self._task_count(first))
+            numbered.mapPartitions(partial(call.store, output)).collect()
+        return output
+
+    def run_each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Call a function on each item on the executors, and return the results in order. They must be small."""
+        if not items:
+            return []
+        task_count = min(len(items), 4 * self.cores)
+        if not self.is_connect:
+            return (
+                self.spark.sparkContext.parallelize(items, task_count).map(partial(tasks.call_once, function)).collect()
+            )
+        positions = self.spark.range(0, len(items), 1, task_count)
+        results = positions.mapInArrow(partial(tasks.call_each, function, items), "result binary")
+        return [pickle.loads(row.result) for row in results.collect()]
+
+    def to_frame(
+        self, kernel: Kernel, schema: str | StructType, first: Blocks, *others: Blocks | None, **settings: Any
+    ) -> DataFrame:
+        """The rows of the Arrow tables that the kernel yields for each block. Use it while its inputs exist."""
+        call = Call(kernel, (first, *others), settings)
+        return self._numbers_frame(first, len(first.numbers)).mapInArrow(call.emit, schema)
+
+    def by_user(self, kernel: Kernel, rows: DataFrame, partitions: int, *inputs: Blocks, **settings: Any) -> Blocks:
+        """Store `kernel(block, its rows as an Arrow table, ...)`, with the rows placed by a hash of `user_id`."""
+        # The same hash as repartition's, so that each task gets one block.
+        block = F.pmod(F.hash("user_id"), F.lit(partitions))
+        if inputs and len(inputs[0].numbers) < partitions:  # Whoever hashes to an empty block is unknown in any.
+            block = F.when(block.isin(*inputs[0].numbers), block).otherwise(inputs[0].numbers[0])
+            return self.by_block(kernel, rows, block, *inputs, **settings)
+        return self._gather(Call(kernel, inputs, settings), rows.repartition(partitions, "user_id"), block)
+
+    def by_block(self, kernel: Kernel, rows: DataFrame, block: Column, *inputs: Blocks, **settings: Any) -> Blocks:
+        """Like `by_user`, for rows that know their block."""
+        placed = rows.withColumn(BLOCK_COLUMN, block.cast("int")).repartition(len(inputs[0].numbers), BLOCK_COLUMN)
+        return self._gather(Call(kernel, inputs, settings), placed, F.col(BLOCK_COLUMN))
+
+    def _gather(self, call: Call, rows: DataFrame, block: Column) -> Blocks:
+        output = self._new_blocks([])
+        written = rows.withColumn(BLOCK_COLUMN, block).mapInArrow(partial(call.gather, output), _BLOCK_SCHEMA)
+        return Blocks(output.folder, tuple(sorted(row[0] for row in written.collect())))
+
+    def stash(self, rows: DataFrame) -> DataFrame:
+        """The rows, worked out once and read back from scratch storage."""
+        folder = storage.hadoop_path(self.new_folder())
+        rows.write.mode("overwrite").parquet(folder)
+        return self.spark.read.schema(rows.schema).parquet(folder)
+
+    def release(self, *all_blocks: Blocks | None) -> None:
+        for blocks in filter(None, all_blocks):
+            storage.remove_folder(blocks.folder)
+
+    def allow_checkpoints(self) -> None:
+        """Without a folder for them, MLlib silently skips its checkpoints and overflows the stack on long fits."""
+        if not self.is_connect and self.spark.sparkContext.getCheckpointDir() is None:
+            self.spark.sparkContext.setCheckpointDir(f"{self.scratch}/checkpoints")
+
+    def verify(self) -> None:
+        """Fail in one sentence where the executors cannot import the kernels or see the scratch folder."""
+        wheel = Path(yeanay_udfs.__path__[0]).parent
+        if wheel.suffix == ".whl" and not self.is_connect:
+            # --py-files ships a wheel, but the executors' Python looks only into what is called a zip.
+            self.spark.sparkContext.addPyFile(_as_zip(wheel))
+        try:
+            self.map(tasks.echo, self.numbered(self.cores)).total("token")
+        except Exception as error:
+            if missing := re.search(r"No module named '[\w.]+'", str(error)):
+                raise YeanayError(
+                    f"The executors' Python says \"{missing[0]}\": install yeanay's dependencies there, and install "
+                    "its wheel or pass it with --py-files."
+                ) from error
+            if "FileNotFoundError" in str(error) or isinstance(error, FileNotFoundError):
+                raise YeanayError(
+                    f"The executors cannot see {self.scratch}: set 'scratch' to storage that the driver shares."
+                ) from error
+            raise

@@ -1,0 +1,1 @@
+"""Where results are kept: Delta tables, state files, the lock and MLflow."""

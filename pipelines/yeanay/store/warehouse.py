@@ -1,0 +1,180 @@
+"""The only module that reads and writes yeanay's Delta tables and its small state files."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
+
+from yeanay.common.columns import BATCH, ORIGIN
+from yeanay.common.errors import YeanayError, first_line
+from yeanay.config.schema import Config
+from yeanay.spark.session import sql_settings
+from yeanay_udfs.runtime import storage
+
+FORMAT_VERSION = 1
+# These are the same for every destination.
+LOG_TABLES = ("events", "rejects")
+
+
+def require_known_format(description: dict[str, Any], place: str) -> None:
+    if description["format_version"] > FORMAT_VERSION:
+        raise YeanayError(f"{place} was written by a later yeanay (format {description['format_version']}): upgrade.")
+
+
+def read_text(uri: str) -> str:
+    with storage.open_file(uri) as file:
+        return str(file.read(), "utf-8")
+
+
+def read_json(uri: str) -> Any:
+    return json.loads(read_text(uri)) if storage.exists(uri) else None
+
+
+def write_text(uri: str, text: str) -> None:
+    storage.make_folder(uri.rpartition("/")[0])
+    with storage.WholeFile(uri) as file:
+        file.write(text.encode())
+
+
+def write_json(uri: str, value: Any) -> None:
+    write_text(uri, json.dumps(value, indent=1))
+
+
+def create_root(config: Config) -> None:
+    try:
+        storage.make_folder(config.warehouse)
+    except (OSError, ValueError) as error:
+        raise YeanayError(f"The warehouse {config.warehouse} cannot be written: {first_line(error)}.") from None
+
+
+def delta_sql_name(path: str) -> str:
+    return f"delta.`{storage.hadoop_path(path).replace('`', '``')}`"
+
+
+def last_version(spark: SparkSession, sql_name: str) -> int:
+    return int(spark.sql(f"DESCRIBE HISTORY {sql_name} LIMIT 1").collect()[0]["version"])
+
+
+class Warehouse:
+    """Methods take a table by its name in the docs, and add the destination's prefix unless told that it is `exact`."""
+
+    def __init__(self, spark: SparkSession, config: Config) -> None:
+        self.spark = spark
+        self.root = config.warehouse.rstrip("/")
+        self.catalog = config.catalog
+        self.prefix = f"{config.destination}_" if config.destination else ""
+        self.scratch = (config.scratch or f"{self.root}/scratch").rstrip("/")
+        self.written: dict[str, str] = {}  # by this run: each table's location
+
+    def table_name(self, table: str) -> str:
+        return table if table in LOG_TABLES else self.prefix + table
+
+    def location(self, table: str, exact: bool = False) -> str:
+        name = table if exact else self.table_name(table)
+        return f"{self.catalog}.{name}" if self.catalog else f"{self.root}/{name}"
+
+    def _sql_name(self, table: str, exact: bool = False) -> str:
+        return self.location(table, exact) if self.catalog else delta_sql_name(self.location(table, exact))
+
+    def exists(self, table: str, exact: bool = False) -> bool:
+        location = self.location(table, exact)
+        if self.catalog:
+            return self.spark.catalog.tableExists(location)
+        # A write that was killed can leave the folder without a commit.
+        return any(re.fullmatch(r"\d+\.json", name) for name in storage.list_folder(f"{location}/_delta_log"))
+
+    def owns(self, exact_name: str) -> bool:
+        return exact_name in (self.read_state("tables") or []) and self.exists(exact_name, exact=True)
+
+    def tables(self) -> list[str]:
+        """The exact names of those that yeanay made, for any destination."""
+        return [name for name in self.read_state("tables") or [] if self.exists(name, exact=True)]
+
+    def read(self, table: str, exact: bool = False) -> DataFrame:
+        return self.spark.table(self._sql_name(table, exact))
+
+    def version(self, table: str) -> int:
+        if self.catalog:
+            return last_version(self.spark, self._sql_name(table))
+        commits = (
+            re.fullmatch(r"(\d+)\.json", name) for name in storage.list_folder(f"{self.location(table)}/_delta_log")
+        )
+        return max(int(commit[1]) for commit in commits if commit)
+
+    def _write(self, name: str, rows: DataFrame, mode: str, **options: str) -> None:
+        location, known = self.location(name, exact=True), self.read_state("tables") or []
+        if name not in known:
+            if self.exists(name, exact=True):
+                raise YeanayError(
+                    f"{location} exists but was not made from {self.root}: drop it, or use another place."
+                )
+            self.write_state("tables", [*known, name])
+        writer: DataFrameWriter = rows.write.format("delta").mode(mode).options(**options)
+        # Statistics on other columns would copy user ids into Delta's log, from where they cannot be erased.
+        if BATCH in rows.columns:
+            writer = writer.option("delta.dataSkippingStatsColumns", f"{BATCH},{ORIGIN}")
+        else:
+            writer = writer.option("delta.dataSkippingNumIndexedCols", "0")
+        try:
+            writer.saveAsTable(location) if self.catalog else writer.save(storage.hadoop_path(location))
+        except AnalysisException as error:
+            raise YeanayError(f"Cannot write {location}: {first_line(error)}.") from error
+        self.written[name] = location
+
+    def replace(self, table: str, rows: DataFrame, exact: bool = False) -> None:
+        """In one commit."""
+        self._write(table if exact else self.table_name(table), rows, "overwrite", overwriteSchema="true")
+
+    def append(self, table: str, rows: DataFrame, restart: bool = False) -> None:
+        self.replace(table, rows) if restart else self._write(
+            self.table_name(table), rows, "append", mergeSchema="true"
+        )
+
+    def delete(self, table: str, condition: str) -> None:
+        """The condition goes into Delta's log, so it must not name a user."""
+        self.spark.sql(f"DELETE FROM {self._sql_name(table)} WHERE {condition}").collect()
+
+    def write_run_rows(self, table: str, rows: Sequence[tuple[Any, ...]], schema: str, run_id: str) -> None:
+        """Add one run's rows, in place of any that it wrote before."""
+        names = [field.split()[0] for field in schema.split(",")]
+        # Through Arrow they stay in the JVM; a plain list would start a Python worker to read it.
+        arrow = pa.table({name: [row[at] for row in rows] for at, name in enumerate(names)})
+        options = {"replaceWhere": f"run_id = '{run_id}'"} if self.exists(table) else {}
+        self._write(
+            self.table_name(table), self.spark.createDataFrame(arrow, schema).coalesce(1), "overwrite", **options
+        )
+
+    def compact(self, exact_name: str) -> None:
+        self.spark.sql(f"OPTIMIZE {self._sql_name(exact_name, exact=True)}").collect()
+
+    def vacuum(self, exact_name: str, everything: bool = False) -> None:
+        """Delete files that no version of the last week needs, or with `everything` that the current one does not."""
+        settings = {"spark.databricks.delta.retentionDurationCheck.enabled": "false"} if everything else {}
+        with sql_settings(self.spark, settings):
+            self.spark.sql(f"VACUUM {self._sql_name(exact_name, exact=True)}{' RETAIN 0 HOURS' * everything}").collect()
+
+    def run_folder(self, run_id: str) -> str:
+        return f"{self.root}/models/{run_id}"
+
+    def own_state(self, name: str) -> str:
+        """The name of a state that each destination has for itself."""
+        return self.prefix + name
+
+    def state_names(self) -> list[str]:
+        return [
+            name.removesuffix(".json") for name in storage.list_folder(f"{self.root}/state") if name.endswith(".json")
+        ]
+
+    def read_state(self, name: str) -> Any:
+        return read_json(f"{self.root}/state/{name}.json")
+
+    def write_state(self, name: str, value: Any) -> None:
+        write_json(f"{self.root}/state/{name}.json", value)
+
+    def history(self) -> list[dict[str, Any]]:
+        """This destination's publications, oldest first."""
+        return self.read_state(self.own_state("published")) or []

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from support import shop_config
+from yeanay.evaluation.comparison import compare
+from yeanay.evaluation.metrics import Measurement
+from yeanay_udfs.metrics.at_k import AT_K, BANDS, COUNTS, GROUPS
+
+
+def measurement(ndcg, dislikes):
+    """One user in each group, the first `dislikes` of whom have one dislike in their list."""
+    sums = np.zeros((GROUPS + len(BANDS), 1, len(AT_K)))
+    sums[:GROUPS, 0, AT_K.index("ndcg")], sums[:dislikes, 0, AT_K.index("fdr")] = ndcg, 1 / 10
+    totals = {"sums": sums, "users": np.ones((len(sums), 4), int), "areas": np.zeros((GROUPS, 2))}
+    return Measurement((10,), False, totals | {"counts": np.zeros(len(COUNTS), int), "best_slot": np.zeros(1)})
+
+
+def decide(validation, *overrides):
+    """On test, popularity is best at everything, which must not matter."""
+    config = shop_config("models={bpr: {}, als: {}}", "recommend.caution=auto", *overrides)
+    measured = {
+        name: {
+            "validation": {float(caution): measurement(*figures) for caution, figures in curve.items()},
+            "test": {
+                float(caution): measurement(*((0.9, 0) if name == "popularity" else (0.1, 300))) for caution in curve
+            },
+        }
+        for name, curve in ({"popularity": dict.fromkeys(validation["bpr"], (0.1, 0))} | validation).items()
+    }
+    return compare(config, measured, has_risk=True)
+
+
+CURVES = {"bpr": {0: (0.50, 200), 2: (0.49, 120), 8: (0.45, 20)}, "als": {0: (0.495, 150), 2: (0.48, 50), 8: (0.3, 10)}}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "winner"),
+    [
+        ((), ("bpr", 2)),
+        (("recommend.allowance=0.2",), ("bpr", 8)),
+        (("recommend.allowance=0",), ("bpr", 0)),
+        (("recommend.caution=0",), ("als", 0)),
+        (("recommend.caution=2",), ("als", 2)),
+        (("recommend.model=als", "recommend.allowance=0.05"), ("als", 2)),
+    ],
+)
+def test_the_fewest_dislikes_within_the_allowance_win(overrides, winner):
+    assert decide(CURVES, *overrides).winner == winner
+
+
+@pytest.mark.parametrize(
+    ("curve", "reason"),
+    [({0: (0.5, 20), 2: (0.5, 0)}, "too few to tell"), ({0: (0.5, 200), 2: (0.5, 199)}, "has clearly fewer dislikes")],
+)
+def test_caution_is_0_and_says_why(curve, reason):
+    comparison = decide({"bpr": curve, "als": dict.fromkeys(curve, (0.2, 0))})
+    assert comparison.winner == ("bpr", 0)
+    assert "caution is 0 because" in comparison.reason
+    assert reason in comparison.reason

@@ -1,0 +1,87 @@
+"""The contract that every model keeps. A new model is one line in MODELS."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from contract import MODELS, NO_RANKING_FLOOR, check_lists, fit, lists_of
+from support import shop_config
+from yeanay.evaluation.metrics import measure
+from yeanay.models import MODEL_TYPES
+from yeanay.scoring.stored_models import load_model, save_model
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def fitted(request, shop_data):
+    return request.param, fit(request.param, shop_data.training)
+
+
+def at_10(data, model, metric="ndcg"):
+    return measure(data.training, data.holdouts, model, data.config.recommend, (10,))["test"][0.0].at(metric, 10).value
+
+
+def test_every_type_is_under_contract():
+    assert {settings.get("type", name) for name, settings in MODELS.items()} == set(MODEL_TYPES)
+
+
+def test_lists_are_whole_and_survive_storage(fitted, shop_data, tmp_path):
+    name, model = fitted
+    lists = lists_of(shop_data.training, model)
+    check_lists(lists, shop_data.training)
+    assert (lists["source"] == "model").mean() > 0.95 or name == "buy_again"
+    save_model(str(tmp_path), model, shop_data.training, {})
+    assert {file.suffix for file in tmp_path.rglob("*.*")} == {".json", ".parquet"}
+    pd.testing.assert_frame_equal(
+        lists_of(shop_data.training, load_model(str(tmp_path), shop_data, training=True)[0]), lists
+    )
+
+
+def test_the_planted_tastes_are_found(fitted, shop_data):
+    name, model = fitted
+    if name in {"popularity", *NO_RANKING_FLOOR}:
+        assert at_10(shop_data, model) > 0
+    else:
+        assert at_10(shop_data, model) > 1.5 * at_10(shop_data, fit("popularity", shop_data.training))
+
+
+def test_the_same_seed_gives_the_same_model(fitted, shop_data):
+    name, model = fitted
+    for key, array in fit(name, shop_data.training).items.items():
+        np.testing.assert_array_equal(array, model.items[key])
+
+
+@pytest.fixture(scope="module")
+def odd_users(pack):
+    """More partitions than users, among whom one rejects everything and one likes all but one item."""
+    events = [("hater", item, "refund") for item in "ab"] + [("fan", item, "purchase") for item in "abcde"]
+    events += [("glutton", item, "purchase") for item in "abcdef"] + [("window", "f", "view"), ("new", "a", "purchase")]
+    log = pd.DataFrame(events, columns=["user", "item", "event"]).assign(time=1)
+    log["stars"] = log["event"].map({"purchase": 5.0, "view": 3.0, "refund": 1.0})
+    return pack(log, shop_config("partitions=7", "input.columns.rating=stars")).everything
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_odd_users_are_served(name, odd_users):
+    lists = lists_of(odd_users, fit(name, odd_users, epochs=1))
+    assert lists.groupby("user_id").size().to_dict() == {"fan": 1, "hater": 4, "new": 5, "window": 5}
+    assert set(lists.query("user_id in ('hater', 'window')")["source"]) == {"fallback"}
+    assert np.isfinite(lists["score"]).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "leaning"),
+    [("bpr", {"liked_over_rejected": 3, "unseen_over_rejected": 2}), ("signed_als", {"negative_weight": 1})],
+)
+def test_negatives_lower_the_dislikes(name, leaning, shop_data):
+    with_negatives, without = (fit(name, shop_data.training, negatives=flag, **leaning) for flag in (True, False))
+    assert at_10(shop_data, with_negatives, "fdr") < 0.8 * at_10(shop_data, without, "fdr")
+
+
+def test_bpr_has_most_of_its_quality_after_one_epoch(shop_data):
+    first, last = (at_10(shop_data, fit("bpr", shop_data.training, epochs=count)) for count in (1, 20))
+    assert first > 0.85 * last
+
+
+def test_bpr_learns_as_well_in_32_partitions_as_in_one(shop_data):
+    one, many = (shop_data.with_partitions(count) for count in (1, 32))
+    assert at_10(many, fit("bpr", many.training, epochs=30)) > 0.9 * at_10(one, fit("bpr", one.training, epochs=30))

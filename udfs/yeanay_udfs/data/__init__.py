@@ -1,0 +1,1 @@
+"""Blocks of events and of labelled pairs."""

@@ -1,0 +1,1 @@
+"""Per-user ranking metrics and their sums."""

@@ -1,0 +1,1 @@
+"""Each model's training kernel, scorer and fold-in."""

@@ -1,0 +1,1 @@
+"""Exact similarities between items or users."""

@@ -1,0 +1,1 @@
+"""What a Spark task needs: files, arrays and the call of a kernel."""
