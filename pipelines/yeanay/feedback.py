@@ -97,6 +97,7 @@ class Feedback(Origin):
 
     @cached_property
     def span(self) -> tuple[int, int] | None:
+        """The first and last time of any pair, without placeholder times."""
         return time_span(self.pairs)
 
     @property

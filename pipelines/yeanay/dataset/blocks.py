@@ -20,6 +20,7 @@ from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics
 from yeanay_udfs.data.events import TEST, TRAIN, VALIDATION, count_rules_after, pack_events, split_events
 from yeanay_udfs.data.feedback import ALL_PARTS, resolve_pairs
+from yeanay_udfs.data.times import ALL_TIME, Calendar, find_span, join_calendars
 from yeanay_udfs.native.randomness import stream
 from yeanay_udfs.runtime.arrays import NEGATIVE, Array
 from yeanay_udfs.runtime.tasks import Blocks
@@ -59,6 +60,8 @@ class Dataset:
         for arrays in self.events.each("rule_counts"):
             self.rule_counts[: len(arrays["rule_counts"])] += arrays["rule_counts"]
         self._require_sound_events()
+        calendars = (Calendar(**arrays) for arrays in self.events.each(*Calendar._fields))
+        self.span = find_span(join_calendars(calendars))  # of the events, without placeholder times
         window = getattr(config.models["popularity"], "window", None)
         self._origin = Origin(executors, self.events, self.rules, partitions, id_types, frozenset(config.roles), window)
         self._business_rules = BusinessRules(executors, config.recommend)
@@ -131,10 +134,18 @@ class Dataset:
         commonest = unmatched.groupBy("event").count().orderBy(F.desc("count"), "event").take(20)
         return {event or "(empty)": count for event, count in commonest}
 
+    def split_advice(self, resizing: str) -> str:
+        """What to do about a part of the split that is empty: resize it, unless no size could help."""
+        if self.config.split.by != "random" and self.span and self.span.first == self.span.last:
+            return "all events have the same time, so set split.by to random"
+        return resizing
+
     @cached_property
     def _split(self) -> Blocks:
         split, total = self.config.split, int(self.rule_counts.sum())
-        cuts = find_cuts(self.executors, self.events, split, total, time_span(self.events) or (0, 0))
+        cuts = find_cuts(
+            self.executors, self.events, split, total, time_span(self.events) or (0, 0), (self.span or ALL_TIME).last
+        )
         return self.executors.map(split_events, self.events, by=split.by, cuts=cuts, seed=stream(self.config.seed))
 
     def _feedback(self, part: int, item_ids: pa.Array) -> Feedback:
@@ -147,10 +158,13 @@ class Dataset:
             part=part,
             rules=self.rules,
             keep_unseen=part in (VALIDATION, TEST),
+            span=self.span or ALL_TIME,
         )
 
         def find_blocked(feedback: Feedback) -> Array:
-            return self._business_rules.blocked(item_ids, self.events, feedback.latest if split else self.as_of)
+            return self._business_rules.blocked(
+                item_ids, self.events, (self.span or ALL_TIME).first, feedback.latest if split else self.as_of
+            )
 
         return Feedback(**vars(self._origin), pairs=pairs, split=split, item_ids=item_ids, find_blocked=find_blocked)
 
@@ -171,9 +185,8 @@ class Dataset:
                 raise YeanayError(
                     "No pair is positive under these label rules; `yeanay check` shows what each matches."
                 )
-            raise YeanayError(
-                "The split leaves no positive pair to train on: make split.validation or split.test smaller."
-            )
+            advice = self.split_advice("make split.validation or split.test smaller")
+            raise YeanayError(f"The split leaves no positive pair to train on: {advice}.")
         return training
 
     def _held_out(self, item_ids: pa.Array) -> dict[str, Feedback]:

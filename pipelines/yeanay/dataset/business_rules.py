@@ -1,6 +1,6 @@
 """Which items may be recommended, and to whom."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from yeanay.config.schema import Recommend
 from yeanay.ingest.sources import read_lookup
 from yeanay.spark.executors import Executors
 from yeanay_udfs.data.events import first_times
-from yeanay_udfs.runtime.arrays import Array
+from yeanay_udfs.runtime.arrays import END_OF_TIME, Array
 from yeanay_udfs.runtime.tasks import Blocks
 
 
@@ -29,8 +29,8 @@ class BusinessRules:
         listed = read_lookup(self.executors, self.settings.available, "recommend.available")
         return listed.distinct().toArrow()["item"].combine_chunks().cast(pa.large_string())
 
-    def blocked(self, item_ids: pa.Array, events: Blocks, now: int) -> Array:
-        """A mask over the catalogue. An item's age counts from its first event."""
+    def blocked(self, item_ids: pa.Array, events: Blocks, since: int, now: int) -> Array:
+        """A mask over the catalogue. An item's age counts from its first event at or after `since`."""
         is_blocked: Array = np.array(pc.is_in(item_ids, pa.array(self.settings.block, pa.large_string())))
         if self._available is not None:
             is_available = np.array(pc.is_in(item_ids, self._available))
@@ -40,10 +40,10 @@ class BusinessRules:
                 )
             is_blocked |= ~is_available
         if self.settings.max_item_age:
-            found = self.executors.map(first_times, events, self.executors.share({"item_ids": item_ids}))
+            found = self.executors.map(first_times, events, self.executors.share({"item_ids": item_ids}), since=since)
             oldest = now - microseconds(self.settings.max_item_age)
-            for arrays in found.each():
-                is_blocked |= arrays["first"] < oldest
+            first = reduce(np.minimum, (arrays["first"] for arrays in found.each()))
+            is_blocked |= (first < oldest) | (first == END_OF_TIME)
         return is_blocked
 
     def for_chosen_users(self, lists: DataFrame) -> DataFrame:

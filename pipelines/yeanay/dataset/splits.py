@@ -27,7 +27,7 @@ def _time_reaching(executors: Executors, events: Blocks, counts: list[int], span
 
 
 def find_cuts(
-    executors: Executors, events: Blocks, split: Split, total: int, span: tuple[int, int]
+    executors: Executors, events: Blocks, split: Split, total: int, span: tuple[int, int], latest: int
 ) -> tuple[float, float]:
     """The last training position and the last validation position, as `split_events` takes them."""
     validation, test = split.validation, split.test
@@ -37,7 +37,7 @@ def find_cuts(
             return shares
         first, second = _time_reaching(executors, events, [round(share * total) for share in shares], span)
         return first, second
-    cuts = [span[1]]
+    cuts = [latest]
     for size in (test, validation):
         if isinstance(size, timedelta):
             cuts.append(cuts[-1] - microseconds(size))
@@ -46,4 +46,4 @@ def find_cuts(
             cuts += _time_reaching(executors, events, [int(left) - round(size * total)], span)
         else:
             cuts.append(cuts[-1])
-    return cuts[2], cuts[1]
+    return cuts[2], cuts[1] if test else span[1]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from yeanay.common.errors import YeanayError
 from yeanay.common.estimates import Estimate
 from yeanay.common.settings import Record
 from yeanay.config.schema import Config
@@ -49,16 +48,15 @@ def likes_only_twin(name: str, models: Mapping[str, Model]) -> str | None:
     return next((other for other in twins if not getattr(models[other], "negatives", True)), None)
 
 
+def can_choose_on(measured: Measurements) -> bool:
+    """Whether the validation split has a user with a like that could be recommended."""
+    return "validation" in measured and measured["validation"][0.0].counts()["users"] > 0
+
+
 def _choose(config: Config, measured: Mapping[str, Measurements], names: list[str], has_risk: bool) -> Choice:
     settings = config.recommend
     fixed = None if settings.caution == "auto" else settings.caution * has_risk
-    validation = measured[names[0]].get("validation")
-    can_choose = validation is not None and validation[0.0].counts()["users"] > 0
-    if len(names) > 1 and not can_choose:
-        raise YeanayError(
-            "The validation split holds no positive pair that could be recommended, so no model can be chosen: "
-            "make split.validation larger, or name a recommend.model."
-        )
+    can_choose = can_choose_on(measured[names[0]])
     if len(names) == 1 and (fixed is not None or not can_choose):
         why = "the config names it" + (
             "" if fixed is not None else ", and caution is 0 with no validation to set it on"

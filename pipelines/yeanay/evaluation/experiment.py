@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+from yeanay.common.errors import YeanayError
 from yeanay.common.estimates import Estimate
 from yeanay.config.schema import Config
 from yeanay.dataset.blocks import Dataset
-from yeanay.evaluation.comparison import Comparison, compare
+from yeanay.evaluation.comparison import Comparison, can_choose_on, compare
 from yeanay.evaluation.metrics import Measurements, measure
 from yeanay.evaluation.selection import FEWEST_DISLIKES, cautions_to_measure
 from yeanay.feedback import Feedback
@@ -58,6 +59,12 @@ class Experiment:
         self.curves |= {name: predictor.curve} if predictor.curve else {}
 
     def comparison(self) -> Comparison:
+        has_rivals = self.config.recommend.model == "best" and len(self.measured) > 1
+        if has_rivals and not can_choose_on(self.measured["popularity"]):
+            raise YeanayError(
+                "The validation split holds no positive pair that could be recommended, so no model can be chosen: "
+                f"{self.dataset.split_advice('make split.validation larger')}, or name a recommend.model."
+            )
         return compare(self.config, self.measured, self.has_risk)
 
     def prediction(self) -> PredictionResults | None:

@@ -53,3 +53,22 @@ def test_popularity_counts_a_recent_window(pack):
     old = [(str(user), "classic", "purchase", 0) for user in range(9)]
     data = pack(log_of(*old, ("0", "new", "purchase", 99 * DAY), ("0", "rare", "purchase", 0)), shop_config())
     assert data.everything.catalogue.read()["popular_order"].tolist() == [1, 0, 2]
+
+
+def test_placeholder_times_move_no_default_cut_or_age(pack):
+    start = 20_000 * DAY
+    events = [(f"u{n}", "faded", "purchase", start + n * DAY // 25) for n in range(100)]
+    events += [(f"v{n}", "rising", "purchase", start + 10 * DAY + 60 * n) for n in range(60)]
+    strays = [("stray", "rising", "view", 0), ("late", "faded", "view", start + 900 * DAY)]
+    config = shop_config("split={validation: 20m, test: 20m}", "recommend.max_item_age=5d")
+    clean, strayed = (pack(log_of(*rows), config, as_of="2030-01-01").training for rows in (events, events + strays))
+    assert strayed.span == clean.span
+    assert strayed.label_counts["positive"] == clean.label_counts["positive"] == 120
+    assert strayed.popularity(None).tolist() == clean.popularity(None).tolist()
+    assert strayed.blocked.tolist() == clean.blocked.tolist() == [True, False]
+
+
+def test_one_time_for_all_events_is_named_as_the_reason_for_an_empty_split(pack):
+    data = pack(log_of(("u", "a", "purchase", DAY), ("v", "a", "purchase", DAY)), shop_config("split.test=1d"))
+    with pytest.raises(YeanayError, match=r"all events have the same time, so set split.by to random"):
+        data.training  # noqa: B018

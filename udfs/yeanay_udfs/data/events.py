@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from yeanay_udfs.data.times import make_calendar
 from yeanay_udfs.native.jit import kernel
 from yeanay_udfs.native.randomness import hash_ids, mix, to_unit
 from yeanay_udfs.runtime.arrays import NO_TIME, Array, Arrays, starts_of
@@ -64,6 +65,7 @@ def pack_events(block: int, rows: pa.Table, *, as_of: int) -> Arrays:
     indptr, order = sort_pairs(users, items, len(user_ids))
     events = {name: rows[name].to_numpy()[order] for name in rows.column_names if not name.endswith("_id")}
     times = events.get("time", np.empty(0, np.int64))
+    events |= make_calendar(times)._asdict()
     return events | {
         "indptr": indptr,
         "items": items[order],
@@ -82,10 +84,10 @@ def count_rules_after(block: int, events: Arrays, *, time: int, rule_count: int)
     return {"counts": np.bincount(events["rule"][events["time"] > time], minlength=rule_count)}
 
 
-def first_times(block: int, events: Arrays, catalogue: Arrays) -> Arrays:
-    """When this block first met each item of the catalogue."""
+def first_times(block: int, events: Arrays, catalogue: Arrays, *, since: int) -> Arrays:
+    """When this block first met each item of the catalogue. Times before `since` are placeholders."""
     own = np.full(len(events["item_ids"]) + 1, -NO_TIME - 1)
-    np.minimum.at(own, events["items"], events["time"])
+    np.minimum.at(own, events["items"], np.where(events["time"] < since, -NO_TIME - 1, events["time"]))
     return {"first": own[pc.index_in(catalogue["item_ids"], events["item_ids"]).fill_null(-1).to_numpy()]}
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from yeanay_udfs.data.times import ALL_TIME, Span
 from yeanay_udfs.native.jit import kernel
 from yeanay_udfs.runtime.arrays import NEGATIVE, NO_TIME, POSITIVE, UNKNOWN, Array, Arrays
 
@@ -110,7 +111,15 @@ def catalogue_numbers(ids: pa.Array, catalogue: pa.Array) -> Array:
 
 
 def resolve_pairs(
-    block: int, events: Arrays, split: Arrays, catalogue: Arrays, *, part: int, rules: Rules, keep_unseen: bool = False
+    block: int,
+    events: Arrays,
+    split: Arrays,
+    catalogue: Arrays,
+    *,
+    part: int,
+    rules: Rules,
+    keep_unseen: bool = False,
+    span: Span = ALL_TIME,
 ) -> Arrays:
     indptr, items, label, confidence, weak, rating, time = _resolve(
         events["indptr"],
@@ -139,6 +148,7 @@ def resolve_pairs(
             own[values["items"] >= 0] if len(own) else own for own in values.values()
         )
     counts = np.bincount(3 * (items.astype(np.int64) + 1) + label + 1, minlength=3 * (item_count + 1)).reshape(-1, 3)
+    real_times = time[(time >= max(rules.since, span.first)) & (time <= span.last)]
     return {
         "indptr": indptr,
         "items": items,
@@ -153,7 +163,7 @@ def resolve_pairs(
         "row_count": np.int64(len(indptr) - 1),
         "label_counts": counts.sum(axis=0),
         "item_counts": counts[1:],
-        "time_range": np.array([time[time >= rules.since].min(initial=-NO_TIME - 1), time.max(initial=NO_TIME)]),
+        "time_range": np.array([real_times.min(initial=-NO_TIME - 1), real_times.max(initial=NO_TIME)]),
     }
 
 
@@ -196,7 +206,7 @@ def training_weights(block: int, pairs: Arrays, *, negatives: bool, recency: tup
     weight = pairs["confidence"] * ((label == POSITIVE) | ((label == NEGATIVE) & negatives))
     if recency:
         latest, half_life, floor = recency
-        weight *= floor + (1 - floor) * np.exp2(((pairs["time"] - latest) / half_life).astype(np.float32))
+        weight *= floor + (1 - floor) * np.exp2((np.minimum(pairs["time"] - latest, 0) / half_life).astype(np.float32))
     return {"weight": weight, "positive_sum": weight.sum(dtype=np.float64, where=label == POSITIVE)}
 
 

@@ -14,7 +14,7 @@ POSITIVE, UNKNOWN, NEGATIVE = 1, 0, -1
 DENSE = "dense_"  # starts the name of an array in item state that has no row for each item
 USER = "user."  # starts the name of an array of user state in a round's result
 GROUPS = 512  # users are summed into so many groups by a hash of their id
-NO_TIME = -(2**63)
+NO_TIME, END_OF_TIME = -(2**63), 2**63 - 1
 LOWEST, ABOVE_ZERO = np.finfo(np.float32).min, np.finfo(np.float32).tiny  # of scores
 
 
