@@ -10,7 +10,8 @@ from pyspark.sql import functions as F
 from yeanay.common.errors import YeanayError, suggest
 
 SOURCE, ORIGIN, MALFORMED, BATCH, INGESTED_AT = "_source", "_origin", "_malformed", "_batch", "_ingested_at"
-_OURS = (SOURCE, ORIGIN, MALFORMED, BATCH, INGESTED_AT)
+REMOVED_IN = "_removed_in"
+_OURS = (SOURCE, ORIGIN, MALFORMED, BATCH, INGESTED_AT, REMOVED_IN)
 
 
 def column_name(name: str) -> str:

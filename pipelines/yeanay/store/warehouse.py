@@ -17,7 +17,7 @@ from yeanay_udfs.runtime import storage
 
 FORMAT_VERSION = 1
 # These are the same for every destination.
-LOG_TABLES = ("events", "rejects")
+LOG_TABLES = ("events", "rejects", "removed_events")
 
 
 def require_known_format(description: dict[str, Any], place: str) -> None:
