@@ -15,7 +15,8 @@ from processes import run, write_config, write_log, yeanay
 
 def night(events: int) -> list[Race]:
     with tempfile.TemporaryDirectory() as temporary:
-        folder, ours = Path(temporary), []
+        folder = Path(temporary)
+        ours = []
         write_log(standard_log(events), folder / "logs/log.csv")
         # A negative is a confident zero on both sides, which is all that MLlib can make of it.
         config = write_config(folder, {"signed_als": {"rank": RANK, "negative_target": 0}})

@@ -18,35 +18,43 @@ from bench import EVENTS_A_USER, standard_log
 from common import print_table
 from processes import GB, run, write_config, write_log
 from shapes import SHAPES
+from yeanay.common.times import to_microseconds
 from yeanay.config.loading import load_config
 from yeanay.dataset.blocks import Dataset
 from yeanay.nightly import stages
-from yeanay.nightly.night import open_night
+from yeanay.nightly.context import open_context
 
 EVENTS = 20_000_000
 
 
 def up_to_training(config: str) -> None:
-    with open_night(load_config(config), None, None, "scale") as night:
-        stages.ingest(night)
-        stages.label(night)
-        feedback, rounds = night.dataset.everything, []
+    now = to_microseconds(None)
+    with open_context(load_config(config), None, "scale", now) as context:
+        stages.ingest(context)
+        snapshot, _ = stages.label(context, now)
+        stages.write_feedback(context, snapshot.dataset)
+        feedback = snapshot.dataset.everything
+        scratch_folder = Path(context.executors.folder)
+        rounds = []
 
         def progress(_: int, figures: dict[str, float]) -> None:
-            newest = max(Path(night.executors.folder).iterdir(), key=lambda folder: int(folder.name))
+            newest = max(scratch_folder.iterdir(), key=lambda folder: int(folder.name))
             written = sum(file.stat().st_size for file in newest.iterdir()) / GB
             rounds.append([feedback.label_counts["positive"] / figures["samples_per_second"], written])
 
-        night.config.models["bpr"].fit(feedback, 0, progress)
-        scratch = sum(file.stat().st_size for file in Path(night.executors.folder).rglob("*") if file.is_file()) / GB
-        print("figures", json.dumps([feedback.partitions, *rounds[-1], scratch, task_estimate(night.dataset)]))
+        context.config.models["bpr"].fit(feedback, 0, progress)
+        scratch = sum(file.stat().st_size for file in scratch_folder.rglob("*") if file.is_file()) / GB
+        print("figures", json.dumps([feedback.partitions, *rounds[-1], scratch, task_estimate(snapshot.dataset)]))
 
 
 def task_estimate(data: Dataset) -> float:
-    feedback, rank = data.everything, data.config.models["bpr"].rank
+    """The formula of docs/deploying.md for one task's memory, in GB."""
+    feedback = data.everything
+    rank = data.config.models["bpr"].rank
     ids = feedback.pairs.read()["user_ids"], feedback.item_ids
     id_bytes = sum(pc.mean(pc.binary_length(own)).as_py() for own in ids)
-    events, users = data.rule_counts.sum() / data.partitions, feedback.user_count / data.partitions
+    events = data.rule_counts.sum() / data.partitions
+    users = feedback.user_count / data.partitions
     return 0.4 + (events * (100 + 3 * id_bytes) + rank * (8 * users + 16 * feedback.item_count)) / GB
 
 
@@ -67,7 +75,7 @@ def main(shapes: list[str]) -> None:
                 write_log(log, folder / f"logs/{number}.csv")
             done = run(__file__, write_config(folder, {"bpr": {"epochs": 2, "negatives": False}}))
         figures = [*json.loads(re.search(r"figures (.*)", done.output)[1]), done.task_memory, done.driver_memory]
-        figures += [done.memory, done.steps["Ingest"], done.steps["Label"]]
+        figures += [done.memory, done.steps["Ingest"], done.steps["Label"] + done.steps["Write the feedback"]]
         print(f"| {name} | {' | '.join(f'{each:.3g}' for each in figures)} |", flush=True)
 
 

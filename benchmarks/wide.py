@@ -67,10 +67,13 @@ def shapes(arguments: argparse.Namespace) -> None:
     print_table(["Shape", "events", "night", *steps, "GB"], [])
     for name in arguments.names or SHAPES:
         with tempfile.TemporaryDirectory() as temporary:
-            folder, log = Path(temporary), SHAPES[name]()
+            folder = Path(temporary)
+            log = SHAPES[name]()
             write_log(log, folder / "logs/log.csv")
             night = yeanay("run", write_config(folder, {"bpr": {"epochs": EPOCHS}}, similar={"k": 20}))
-        show(name, f"{len(log):,}", night.seconds, *map(night.steps.get, steps), float(night.memory))
+        seconds = night.steps
+        seconds["Label"] += seconds["Write the feedback"]
+        show(name, f"{len(log):,}", night.seconds, *map(seconds.get, steps), float(night.memory))
 
 
 def commands(arguments: argparse.Namespace) -> None:
@@ -86,7 +89,8 @@ def commands(arguments: argparse.Namespace) -> None:
         return pd.Series(jobs | {"Delta commits": len(list(folder.glob("warehouse/*/_delta_log/*.json")))})
 
     with tempfile.TemporaryDirectory() as temporary:
-        folder, log = Path(temporary), standard_log(arguments.events)
+        folder = Path(temporary)
+        log = standard_log(arguments.events)
         write_log(log, folder / "logs/log.csv")
         write_log(log[:10_000], folder / "pairs.csv")
         models = {kind: {"epochs": EPOCHS} for kind in ("bpr", "mf")}
@@ -95,7 +99,8 @@ def commands(arguments: argparse.Namespace) -> None:
         config = write_config(folder, models, split={"by": "time"}, predict=predict, gate=gate)
         print_table(["Command", "s", *counts().index], [])
         for command in COMMANDS:
-            (name, *rest), before = command.split(), counts()
+            name, *rest = command.split()
+            before = counts()
             show(f"`{name}`", seconds([name, str(config), *rest]), *(counts() - before))
 
 
@@ -136,7 +141,8 @@ def models_in_a_session(spark: SparkSession, events: pd.DataFrame, folder: Path,
 def models(arguments: argparse.Namespace) -> None:
     """Through the command line, the types share one night. One that refuses the log stops it, so leave that out."""
     kinds = arguments.names or [kind for kind in MODEL_TYPES if kind != "neumf" or find_spec("torch")]
-    spark, events = SESSIONS[arguments.through](), standard_log(arguments.events)
+    spark = SESSIONS[arguments.through]()
+    events = standard_log(arguments.events)
     with tempfile.TemporaryDirectory() as temporary:
         if spark:
             models_in_a_session(spark, events, Path(temporary), kinds)

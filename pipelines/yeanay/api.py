@@ -1,8 +1,8 @@
 """For notebooks: the same labels, models and metrics on the caller's DataFrame, with no YAML, warehouse or MLflow."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
@@ -20,12 +20,13 @@ from yeanay.config.loading import load_config
 from yeanay.config.schema import Config, Similar
 from yeanay.dataset.blocks import Dataset
 from yeanay.evaluation.comparison import Comparison
-from yeanay.evaluation.experiment import Experiment, metric_rows
+from yeanay.evaluation.experiment import metric_rows
 from yeanay.feedback import Feedback
 from yeanay.ingest.labels import PROBLEM, RAW, interpret, is_rejected
 from yeanay.models.base import Fitted
 from yeanay.models.similarity import SimilarItems
-from yeanay.nightly.night import AsOf
+from yeanay.nightly.context import AsOf
+from yeanay.nightly.experiment import dataset_for, evaluate_models
 from yeanay.report.charts import data_uri, trade_chart
 from yeanay.report.finding import finding
 from yeanay.scoring import ranking
@@ -34,6 +35,7 @@ from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics
 
 Settings = Mapping[str, Any]
+_INPUT_KEYS = ("derive", "where", "time_format", "timezone", "float_ids")
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ class Evaluation:
     def table(self) -> pd.DataFrame:
         """The main metrics of the reported split, with a row for each model."""
         rows = self.to_pandas()
-        wide = rows[rows["split"] == self.comparison.split].pivot(index="model", columns="metric", values="value")
+        reported = rows[rows["split"] == self.comparison.split]
+        wide = reported.pivot(index="model", columns="metric", values="value")
         main = [f"{name}_at_{self.comparison.k}" for name in ("precision", "recall", "ndcg", "fdr", "coverage")]
         return wide.reindex(list(self.comparison.results)).filter([*main, "rmse", "mae", "log_loss", "prediction_auc"])
 
@@ -73,7 +76,8 @@ class Evaluation:
 
     def _repr_html_(self) -> str:
         table = self.table().to_html(float_format="{:.4f}".format, na_rep="")
-        return f'<p>{escape(finding(self.comparison, self.config))}</p>{table}<img src="{data_uri(self.plot())}">'
+        sentence = escape(finding(self.comparison, self.config))
+        return f'<p>{sentence}</p>{table}<img src="{data_uri(self.plot())}">'
 
 
 class Log:
@@ -84,23 +88,25 @@ class Log:
     """
 
     def __init__(
-        self, events: DataFrame, *, columns: Mapping[str, str], labels: Sequence[Settings], scratch: str | None = None,
-        as_of: AsOf = None, **settings: Any,
-    ) -> None:  # fmt: skip
-        reading: dict[str, Any] = {
-            key: settings.pop(key)
-            for key in ("derive", "where", "time_format", "timezone", "float_ids")
-            if key in settings
-        }
-        self._settings: dict[str, Any] = {
-            "input": {"table": "events", "columns": dict(columns), **reading},
-            "labels": list(labels),
-            **settings,
-        }
-        self._events = events.select(*(column(name).alias(column_name(name)) for name in events.columns))
-        self._temporary = None if scratch else tempfile.TemporaryDirectory(prefix="yeanay-")
-        self._executors = Executors(events.sparkSession, self._temporary.name if self._temporary else str(scratch))
+        self,
+        events: DataFrame,
+        *,
+        columns: Mapping[str, str],
+        labels: Sequence[Settings],
+        scratch: str | None = None,
+        as_of: AsOf = None,
+        **settings: Any,
+    ) -> None:
+        reading = {key: settings.pop(key) for key in _INPUT_KEYS if key in settings}
+        source = {"table": "events", "columns": dict(columns), **reading}
+        self._settings: dict[str, Any] = {"input": source, "labels": list(labels), **settings}
         self._config = self._with_models({}, model="popularity")
+        self._events = events.select(*(column(name).alias(column_name(name)) for name in events.columns))
+        self._temporary = None
+        if not scratch:
+            self._temporary = tempfile.TemporaryDirectory(prefix="yeanay-")
+            scratch = self._temporary.name
+        self._executors = Executors(events.sparkSession, str(scratch))
         self._executors.verify()
         with self._semantics():
             self._dataset = Dataset.from_events(self._executors, self._events, self._config, to_microseconds(as_of))
@@ -118,19 +124,18 @@ class Log:
         return f"Log({sizes}; pairs: {pairs}; {self._rejected:,} rows rejected)"
 
     def close(self) -> None:
+        """Delete the scratch files."""
         self._executors.close()
         if self._temporary:
             self._temporary.cleanup()
 
-    @contextmanager
-    def _semantics(self) -> Iterator[None]:
-        with log_semantics(self._executors.spark, self._config.input.timezone):
-            yield
+    def _semantics(self) -> AbstractContextManager[None]:
+        return log_semantics(self._executors.spark, self._config.input.timezone)
 
-    def _with_models(self, models: Mapping[str, Settings | None], **recommend: Any) -> Config:
-        chosen = self._settings.get("recommend", {}) | {
-            key: value for key, value in recommend.items() if value is not None
-        }
+    def _with_models(self, models: Mapping[str, Settings | None], **recommend: object) -> Config:
+        """Make a config of the log's settings, these models, and those `recommend` settings that are not None."""
+        given = {key: value for key, value in recommend.items() if value is not None}
+        chosen = self._settings.get("recommend", {}) | given
         return load_config(self._settings | {"models": dict(models), "recommend": chosen})
 
     @cached_property
@@ -160,28 +165,24 @@ class Log:
         caution: float | Literal["auto"] | None = None,
     ) -> Evaluation:
         """Fit each model on the training split, and measure it beside popularity. Settings are as under `models`."""
-        first = None if self._config.split.validation else next(iter(models), "popularity")
-        config = self._with_models(models, k=k, caution=caution, model=first)
-        experiment = Experiment(
-            self._dataset, config, lambda training: config.recommend.risk.fit(training, config.seed)
-        )
-        for name, model in config.models.items():
-            experiment.add(name, model.fit(self._dataset.with_partitions(model.own_partitions).training, config.seed))
-        return Evaluation(config, experiment.comparison(), experiment.prediction())
+        # With no validation to choose on, the first model is the winner.
+        named = None if self._config.split.validation else next(iter(models), "popularity")
+        config = self._with_models(models, k=k, caution=caution, model=named)
+        results = evaluate_models(self._dataset, config)
+        return Evaluation(config, results.comparison, results.prediction)
 
     def fit(self, type: str = "bpr", **settings: Any) -> "Recommender":
         """A model of this type, fitted on everything."""
         config = self._with_models({type: settings}, model=type)
-        dataset = self._dataset.with_partitions(config.models[type].own_partitions)
-        return Recommender(self, config, dataset, config.models[type].fit(dataset.everything, config.seed))
+        model = config.models[type]
+        dataset = dataset_for(self._dataset, model)
+        return Recommender(self, config, dataset, model.fit(dataset.everything, config.seed))
 
     def similar_items(self, k: int = 20, **settings: Any) -> DataFrame:
         """From the neighbourhood engine. Settings are as under `similar`: `measure`, `shrinkage` and so on."""
-        similar = (
-            load_config(self._settings | {"recommend": {"model": "bpr"}, "similar": {"k": k, **settings}}).similar
-            or Similar()
-        )
-        return SimilarItems.by_measure(self._dataset.everything, similar, similar.k).to_frame()
+        config = load_config(self._settings | {"recommend": {"model": "bpr"}, "similar": {"k": k, **settings}})
+        assert config.similar is not None
+        return SimilarItems.by_measure(self._dataset.everything, config.similar, config.similar.k).to_frame()
 
 
 @dataclass(frozen=True, repr=False)
@@ -209,48 +210,41 @@ class Recommender:
         settings = self._log._with_models({}, model="popularity", k=k, caution=caution, because=because).recommend
         if settings.caution == "auto":
             raise YeanayError("caution is a number here: `Log.evaluate(...).caution` is the one that auto chooses.")
-        return ranking.recommend(
-            self._feedback, self._fitted, settings, self._risk if caution else None, caution
-        ).to_frame()
+        risk = self._risk if caution else None
+        return ranking.recommend(self._feedback, self._fitted, settings, risk, caution).to_frame()
 
     def similar_items(self, k: int = 20) -> DataFrame:
         """By the cosine of the model's item vectors."""
-        return SimilarItems.by_vectors(self._feedback, self._fitted.items, Similar(k=k).k).to_frame()
+        settings = Similar(k=k)
+        return SimilarItems.by_vectors(self._feedback, self._fitted.items, settings.k).to_frame()
 
     @cached_property
     def _predictor(self) -> Predictor:
-        name, seed = self._config.recommend.model, self._config.seed
+        name = self._config.recommend.model
         if not self._config.models[name].prediction:
             raise YeanayError(f"{name} ranks items but does not predict values: use mf, svd, item_knn or user_knn.")
         config = load_config(self._config.model_dump() | {"predict": {"model": name}})
-        predictor = Predictor(
-            self._feedback, config.models[name], self._fitted, config.models["baseline"].fit(self._feedback, seed)
-        )
+        baseline = config.models["baseline"].fit(self._feedback, config.seed)
+        predictor = Predictor(self._feedback, config.models[name], self._fitted, baseline)
         if self._feedback.target == "ratings":
             return predictor
-        # Probabilities are calibrated on validation, which takes a fit that has not seen it.
-        quiet = config.model_copy(update={"recommend": config.recommend.model_copy(update={"caution": 0})})
-        experiment = Experiment(self._dataset, quiet, lambda _: self._risk)
-        for each in dict.fromkeys(("baseline", name)):
-            experiment.add(
-                each,
-                config.models[each].fit(
-                    self._dataset.with_partitions(config.models[each].own_partitions).training, seed
-                ),
-            )
-        return replace(predictor, curve=experiment.curves[name], baseline_curve=experiment.curves["baseline"])
+        # Probabilities are calibrated on validation, which takes a fit that has not seen it, and no risk model.
+        without_caution = config.model_copy(update={"recommend": config.recommend.model_copy(update={"caution": 0})})
+        prediction = evaluate_models(self._dataset, without_caution).prediction
+        assert prediction is not None
+        return replace(predictor, curve=prediction.curves[name], baseline_curve=prediction.curves["baseline"])
 
     def predict(
         self, pairs: DataFrame, user: str = "user_id", item: str = "item_id", time: str | None = None
     ) -> DataFrame:
         """The pairs with a `prediction`: the rating or, for a log without ratings, the probability of a positive."""
-        names = {"user": user, "item": item} | ({"time": time} if time else {})
         pairs = pairs.toDF(*map(column_name, pairs.columns))
-        found = {role: F.col(find_column(pairs, role, name)) for role, name in names.items()}
+        user_column = F.col(find_column(pairs, "user", user))
+        item_column = F.col(find_column(pairs, "item", item))
         with self._log._semantics():
-            at = (
-                parse_time(found["time"], pairs.select(found["time"]).dtypes[0][1], self._config.input.time_format)
-                if time
-                else None
-            )
-            return self._predictor.predict(pairs, found["user"], found["item"], at)
+            times = None
+            if time:
+                time_column = F.col(find_column(pairs, "time", time))
+                _, time_type = pairs.select(time_column).dtypes[0]
+                times = parse_time(time_column, time_type, self._config.input.time_format)
+            return self._predictor.predict(pairs, user_column, item_column, times)

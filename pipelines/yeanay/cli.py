@@ -16,6 +16,7 @@ from yeanay.common.errors import YeanayError, first_line
 from yeanay.common.redaction import redact_text
 
 _COMMANDS = {
+    "demo": "write a synthetic shop log and its config, and run it",
     "run": "the nightly job: ingest, label, train, evaluate, refit the winner, publish",
     "check": "check the config, Spark, Delta, storage and tracking, and preview the labels",
     "ingest": "read the input into `events` and `rejects`",
@@ -29,43 +30,16 @@ _COMMANDS = {
     "forget": "erase users from every table, stored model and report",
     "tune": "search the models' settings on validation, and print the YAML to paste",
 }
-_WITH_AS_OF = set(_COMMANDS) - {"check", "ingest", "forget"}
+_SPARK_MODULE = re.compile("pyspark|py4j")
+# The first line after a Python traceback's frames, which are indented.
+_PYTHON_ERROR = re.compile(r'^ +File ".*\n(?: .*\n)*(\S.*)', re.MULTILINE)
+_JAVA_CAUSE = re.compile(r"^Caused by: (.*)", re.MULTILINE)
 
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
     return int(text)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="yeanay", description="Recommendations that also learn from rejections.")
-    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    demo = commands.add_parser("demo", help="write a synthetic shop log and its config, and run it")
-    demo.add_argument("--dir", type=Path, default=Path("yeanay-demo"), help="where to write (default: %(default)s)")
-    parsers = {name: commands.add_parser(name, help=text, description=text) for name, text in _COMMANDS.items()}
-    for command in parsers.values():
-        command.add_argument("config", metavar="CONFIG", help="a YAML file")
-    tune = parsers["tune"].add_argument
-    tune("--model", action="append", metavar="NAME", help="tune only this model (may be repeated)")
-    tune("--trials", type=_positive, metavar="N", help="trials for each model (default: 20, unless --time is given)")
-    tune("--time", metavar="DURATION", help="start no trial after this long, such as 30m")
-    parsers["predict"].add_argument("--pairs", metavar="PATH", help="short for --set predict.pairs.path=PATH")
-    parsers["rollback"].add_argument("--to", metavar="RUN_ID", help="which run (default: the one before this one)")
-    parsers["forget"].add_argument("users", nargs="+", metavar="USER", help="ids as the tables have them")
-    for name in ("run", "ingest"):
-        parsers[name].add_argument(
-            "--reload", action="store_true", help="replace all that the input's files gave before"
-        )
-    for name in ("run", "ingest", "recommend"):
-        parsers[name].add_argument("--force", action="store_true", help="accept what the gate would refuse")
-    for name, command in (parsers | {"demo": demo}).items():
-        command.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override a setting")
-        command.set_defaults(as_of=None, reload=False, force=False, pairs=None)
-        if name in _WITH_AS_OF:
-            command.add_argument("--as-of", metavar="TIME", help="hold back later events (ISO time; default: now)")
-    return parser
 
 
 class _ShowVersion(argparse.Action):
@@ -76,6 +50,41 @@ class _ShowVersion(argparse.Action):
         parser.exit()
 
 
+def _add_options(name: str, command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    if name == "demo":
+        add("--dir", type=Path, default=Path("yeanay-demo"), help="where to write (default: %(default)s)")
+    else:
+        add("config", metavar="CONFIG", help="a YAML file")
+    if name == "tune":
+        add("--model", action="append", metavar="NAME", help="tune only this model (may be repeated)")
+        add("--trials", type=_positive, metavar="N", help="trials for each model (default: 20, unless --time is given)")
+        add("--time", metavar="DURATION", help="start no trial after this long, such as 30m")
+    if name == "predict":
+        add("--pairs", metavar="PATH", help="short for --set predict.pairs.path=PATH")
+    if name == "rollback":
+        add("--to", metavar="RUN_ID", help="which run (default: the one before this one)")
+    if name == "forget":
+        add("users", nargs="+", metavar="USER", help="ids as the tables have them")
+    if name in ("run", "ingest"):
+        add("--reload", action="store_true", help="replace all that the input's files gave before")
+    if name in ("run", "ingest", "recommend"):
+        add("--force", action="store_true", help="accept what the gate would refuse")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="override a setting")
+    if name not in ("demo", "check", "ingest", "forget"):
+        add("--as-of", metavar="TIME", help="hold back later events (ISO time; default: now)")
+    command.set_defaults(as_of=None, reload=False, force=False, pairs=None)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="yeanay", description="Recommendations that also learn from rejections.")
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, text in _COMMANDS.items():
+        _add_options(name, commands.add_parser(name, help=text, description=text))
+    return parser
+
+
 def _dispatch(arguments: argparse.Namespace) -> None:
     # Imported late, so that --help answers at once and a mistake in the config before MLflow has loaded.
     from yeanay.config.loading import load_config
@@ -83,11 +92,13 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     if arguments.command == "demo":
         from yeanay.commands.demo import write_demo
 
-        arguments.command, arguments.config = "run", write_demo(arguments.dir)
+        arguments.config = write_demo(arguments.dir)
+        arguments.command = "run"
         print(f"Wrote a synthetic shop log and {arguments.config}; running it.", flush=True)
-    config = load_config(
-        arguments.config, arguments.set + [f"predict.pairs.path={json.dumps(arguments.pairs)}"] * bool(arguments.pairs)
-    )
+    overrides = list(arguments.set)
+    if arguments.pairs:
+        overrides.append(f"predict.pairs.path={json.dumps(arguments.pairs)}")
+    config = load_config(arguments.config, overrides)
     if arguments.command == "check":
         from yeanay.commands.check import check
 
@@ -116,6 +127,33 @@ def _terminated(number: int, frame: FrameType | None) -> None:
     raise SystemExit(f"yeanay: stopped by {signal.Signals(number).name}.")
 
 
+def spark_failure(error: Exception) -> str:
+    """Find the line that says what went wrong, among the stack traces of a failed Spark job."""
+    text = str(error)
+    if in_a_task := _PYTHON_ERROR.search(text):
+        return f"A task failed: {in_a_task[1][:400].rstrip('.')}"
+    headline = first_line(error)
+    causes = _JAVA_CAUSE.findall(text)
+    cause = causes[-1][:300].rstrip(".") if causes else ""
+    return f"Spark failed: {headline}" + ("" if cause in headline else f", because of {cause}")
+
+
+def _explain(error: BaseException) -> str | None:
+    """Word a failure for the terminal. None for a fault in yeanay itself, whose traceback is worth showing."""
+    if isinstance(error, YeanayError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted."
+    if isinstance(error, ModuleNotFoundError) and _SPARK_MODULE.match(error.name or ""):
+        return f"{first_line(error)}: install yeanay with its 'local' extra, or run it with spark-submit."
+    # Spark finds some mistakes, such as a damaged file or a bad time_format, only once it reads the rows.
+    if _SPARK_MODULE.match(type(error).__module__) and isinstance(error, Exception):
+        return f"{spark_failure(error)} (set YEANAY_SPARK_LOG to a file for Spark's log)."
+    if isinstance(error, OSError):
+        return f"Reading or writing failed ({first_line(error)}): check the storage and its permissions, and run again."
+    return None
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -123,18 +161,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         signal.signal(signal.SIGTERM, _terminated)
     try:
         _dispatch(arguments)
-    except YeanayError as error:
-        sys.exit(f"yeanay: {redact_text(str(error))}")
-    except ModuleNotFoundError as error:
-        if not re.match("pyspark|py4j", error.name or ""):
+    except (Exception, KeyboardInterrupt) as error:
+        message = _explain(error)
+        if message is None:
             raise
-        sys.exit(f"yeanay: {first_line(error)}: install yeanay with its 'local' extra, or run it with spark-submit.")
-    except KeyboardInterrupt:
-        sys.exit("yeanay: interrupted.")
-    except Exception as error:
-        # Spark finds some mistakes, such as a damaged file or a bad time_format, only once it reads the rows.
-        if not re.match("pyspark|py4j", type(error).__module__) or "Python" in type(error).__name__:
-            raise
-        sys.exit(
-            f"yeanay: Spark failed: {redact_text(first_line(error))} (set YEANAY_SPARK_LOG to a file for its log)."
-        )
+        sys.exit(f"yeanay: {redact_text(message)}")

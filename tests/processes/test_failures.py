@@ -11,6 +11,7 @@ import pytest
 import yeanay
 from contract import fit
 from support import free_port, kill_group, read_table, running
+from yeanay.cli import spark_failure
 from yeanay.nightly import stages
 from yeanay.spark.executors import Executors
 from yeanay_udfs.models import sgd
@@ -49,7 +50,8 @@ KILLS = ["append events", "replace feedback", "write_state latest", "write_run_r
 def test_sigkill_at_each_stage_leaves_whole_tables_and_the_next_run_completes(
     spark, shop, write_config, environment, tracking_uri, tmp_path
 ):
-    config, warehouse = write_config(similar={"k": 2}, models={}, gate={"min_volume": 0}), tmp_path / "warehouse"
+    config = write_config(similar={"k": 2}, models={}, gate={"min_volume": 0})
+    warehouse = tmp_path / "warehouse"
     shop[:20_000].to_csv(tmp_path / "log.csv", index=False)
     first = yeanay.run(config, spark)
     shop.to_csv(tmp_path / "log.csv", index=False)
@@ -64,11 +66,13 @@ def test_sigkill_at_each_stage_leaves_whole_tables_and_the_next_run_completes(
     assert set(read_table(warehouse, "similar_items")["run_id"]) == {first.run_id} != set(lists["run_id"])
     yeanay.run(config, spark, stage="ingest")
     assert set(read_table(warehouse, "similar_items")["run_id"]) == set(lists["run_id"])  # It was rolled forward.
+    client = mlflow.MlflowClient(tracking_uri, tracking_uri)
+    assert {client.get_model_version_by_alias(tmp_path.name, "champion").run_id} == set(lists["run_id"])
+    assert "the run passed the gate" in (warehouse / f"reports/{lists['run_id'][0]}.html").read_text()
     last = yeanay.run(config, spark)
     assert set(read_table(warehouse, "recommendations")["run_id"]) == {last.run_id}
     assert len(read_table(warehouse, "events")) == len(shop)
     assert not list((warehouse / "scratch").iterdir())
-    client = mlflow.MlflowClient(tracking_uri)
     statuses = [
         run.info.status for run in client.search_runs([client.get_experiment_by_name(tmp_path.name).experiment_id])
     ]
@@ -96,10 +100,17 @@ def test_a_failed_and_retried_task_gives_the_same_model(spark, shop_data, tmp_pa
     np.testing.assert_array_equal(retried.items["vectors"], fit("bpr", shop_data.training, epochs=2).items["vectors"])
 
 
+def test_a_task_that_keeps_failing_is_one_line_that_names_its_error(executors):
+    with pytest.raises(Exception, match="planted") as failure:
+        executors.run_each(float, ["planted"])
+    assert spark_failure(failure.value) == "A task failed: ValueError: could not convert string to float: 'planted'"
+
+
 def test_a_tracking_server_lost_mid_run_costs_no_result(
     spark, write_config, environment, tracking_uri, tmp_path, monkeypatch, capsys
 ):
-    port, train = free_port(), stages.train
+    port = free_port()
+    train = stages.train
     command = [
         "mlflow",
         "server",
@@ -118,11 +129,11 @@ def test_a_tracking_server_lost_mid_run_costs_no_result(
         monkeypatch.setattr(
             stages,
             "train",
-            lambda night: (
+            lambda *arguments: (
                 kill_group(server),
                 monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0"),
-                train(night),
-            ),
+                train(*arguments),
+            )[-1],
         )
         record = yeanay.run(write_config(tracking={"uri": f"http://127.0.0.1:{port}"}), spark)
     assert "MLflow stopped answering" in capsys.readouterr().err

@@ -31,14 +31,15 @@ gate: {max_silence: null, min_volume: 0}  # This log never grows. Drop the line 
 
 
 def write_demo(folder: Path) -> Path:
-    """Returns the config's path."""
+    """Write the log and its config into the folder, and return the config's path."""
     config = folder / "demo.yaml"
     try:
         if config.exists() and config.read_text() != _CONFIG:
             raise YeanayError(f"{config} has been edited: run it with `yeanay run`, or give the demo another --dir.")
         folder.mkdir(parents=True, exist_ok=True)
         log = shop_log(events=120_000, users=3_000, items=1_200)
-        log["user"], log["item"] = log["user"].map("u{:05}".format), log["item"].map("sku-{:04}".format)
+        log["user"] = log["user"].map("u{:05}".format)
+        log["item"] = log["item"].map("sku-{:04}".format)
         log["time"] = pd.to_datetime(log["time"], unit="s")
         log.to_csv(folder / "synthetic_shop.csv", index=False)
         config.write_text(_CONFIG)

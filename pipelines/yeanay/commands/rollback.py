@@ -4,59 +4,78 @@ from pyspark.sql import SparkSession
 
 from yeanay.common import terminal
 from yeanay.common.errors import YeanayError
-from yeanay.common.times import format_time
+from yeanay.common.times import format_time, to_microseconds
 from yeanay.config.schema import Config
-from yeanay.nightly import outputs, stages
+from yeanay.dataset.blocks import Dataset
+from yeanay.nightly import gate, stages
+from yeanay.nightly.context import AsOf, Context, open_context, require_warehouse
 from yeanay.nightly.job import recover
-from yeanay.nightly.night import AsOf, Night, open_night, read_record
-from yeanay.nightly.publish import publish
-from yeanay.report.record import RunRecord
+from yeanay.nightly.publish import new_release, publish, require_not_in_the_past
+from yeanay.nightly.records import is_sealed, read_record
+from yeanay.nightly.release import stored_tables
+from yeanay.report.record import RunRecord, Verdict
 from yeanay.scoring import ranking
 from yeanay.scoring.stored_models import load_model
-from yeanay_udfs.runtime import storage
+from yeanay.store.lock import LockLost
+from yeanay.store.releases import read_releases, standing_runs
+from yeanay.store.warehouse import Warehouse
+
+_RUNS_SHOWN = 10
 
 
-def _target(night: Night, wanted: str | None) -> RunRecord:
-    """By default, the run that was first published before the one that is now."""
-    published = [entry["run_id"] for entry in night.warehouse.history()]
-    runs = list(dict.fromkeys(published))
-    earlier = runs[: runs.index(published[-1])] if runs else []
-    candidates = [run_id for run_id in runs if run_id.startswith(wanted)] if wanted else earlier
-    stored = [record for run_id in candidates if (record := read_record(night.warehouse, run_id))]
-    if stored and not (wanted and len(stored) > 1):
-        return stored[-1]
-    kept = [
-        f"{run_id} (as of {format_time(record.as_of)})"
-        for run_id in runs
-        if (record := read_record(night.warehouse, run_id))
-    ]
+def _find_target(warehouse: Warehouse, wanted: str | None) -> RunRecord:
+    """Find the published run whose id starts with `wanted`, or else the standing run before the one in use."""
+    releases = read_releases(warehouse)
+    published = dict.fromkeys(release.run_id for release in releases)
+    stored = [run_id for run_id in published if is_sealed(warehouse, run_id)]
+    if wanted:
+        matches = [run_id for run_id in stored if run_id.startswith(wanted)]
+    else:
+        matches = [run_id for run_id in standing_runs(releases)[:-1] if run_id in stored][-1:]
+    if len(matches) == 1 and (target := read_record(warehouse, matches[0])):
+        return target
+
     problem = f"--to {wanted} is not one stored run" if wanted else "There is no earlier model to roll back to"
-    raise YeanayError(f"{problem}; the published runs that are stored are: {', '.join(kept[-10:]) or 'none'}.")
+    records = filter(None, (read_record(warehouse, run_id) for run_id in stored[-_RUNS_SHOWN:]))
+    choices = ", ".join(f"{record.run_id} (as of {format_time(record.as_of)})" for record in records)
+    raise YeanayError(f"{problem}; the published runs that are stored are: {choices or 'none'}.")
+
+
+def _try_to_ingest(context: Context) -> None:
+    try:
+        stages.ingest(context)
+    except LockLost:
+        raise
+    except YeanayError as error:  # A broken input is a common reason to roll back.
+        terminal.say(f"  Going on with the events already stored: {error}")
+
+
+def _rank(context: Context, dataset: Dataset, run_id: str, caution: float) -> ranking.Lists:
+    """Make today's lists with a run's stored model."""
+    folder = context.warehouse.run_folder(run_id)
+    model, feedback = load_model(f"{folder}/model", dataset)
+    risk = load_model(f"{folder}/risk", dataset)[0] if caution else None
+    return ranking.recommend(feedback, model, context.config.recommend, risk, caution)
 
 
 def rollback(config: Config, spark: SparkSession | None = None, *, to: str | None = None, as_of: AsOf = None) -> str:
-    """Returns the id of the run that is published again."""
-    with open_night(config, spark, as_of, "rollback") as night:
-        recover(night)
-        target = _target(night, to)
+    """Publish a new release that points at an earlier run's model, and return that run's id."""
+    moment = to_microseconds(as_of)
+    require_warehouse(config)
+    with open_context(config, spark, "rollback", moment) as context:
+        recover(context)
+        require_not_in_the_past(context, moment)
+        target = _find_target(context.warehouse, to)
         assert target.comparison is not None
-        try:
-            stages.ingest(night)
-        except YeanayError as error:  # A broken input is a common reason to roll back.
-            terminal.say(f"  Going on with the events already stored: {error}")
-        folder, winner = night.warehouse.run_folder(target.run_id), target.comparison.winner
-        with night.step("Rank", "rank"):
-            model, feedback = load_model(f"{folder}/model", night.dataset)
-            risk = load_model(f"{folder}/risk", night.dataset)[0] if winner.caution else None
-            lists = ranking.recommend(feedback, model, config.recommend, risk, winner.caution)
-            night.record.lists = lists.counts()
-        with night.step("Publish", "publish"):
-            tables = {"recommendations": lists.to_frame()}
-            if storage.exists(f"{folder}/similar_items"):
-                tables["similar_items"] = outputs.stored_similar_items(night, folder)
-            publish(night, tables, model_run=target.run_id)
-        if not config.destination:
-            night.run.tracker.crown(target.run_id)
-        night.run.tag("model_run", target.run_id)
+        winner = target.comparison.winner
+        context.run.tag("model_run", target.run_id)
+        _try_to_ingest(context)
+        with context.step("Rank", "rank"):
+            snapshot = stages.read_snapshot(context, moment)
+            lists = _rank(context, snapshot.dataset, target.run_id, winner.caution)
+        if defects := list(gate.list_defects(lists.counts())):
+            raise gate.refusal(Verdict(outcome="broken", problems=defects))
+        tables = {"recommendations": lists.to_frame()} | stored_tables(context, target.run_id)
+        publish(context, tables, target.run_id, new_release(context, target.run_id, moment, snapshot.batch))
     terminal.show(f"Published {winner.name} of run {target.run_id}, as of {format_time(target.as_of)}, again.")
     return target.run_id

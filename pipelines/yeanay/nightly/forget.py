@@ -9,10 +9,11 @@ from pyspark.sql import functions as F
 
 from yeanay.common import terminal
 from yeanay.common.errors import YeanayError
+from yeanay.common.times import to_microseconds
 from yeanay.config.schema import Config
 from yeanay.ingest.apply import read_ledger
 from yeanay.ingest.labels import RAW, interpret
-from yeanay.nightly.night import Night, open_night
+from yeanay.nightly.context import Context, open_context, require_warehouse
 from yeanay.nightly.publish import finish_publishing
 from yeanay.store.erasure import Erased
 from yeanay.store.tracking import Run
@@ -24,21 +25,21 @@ _SAMPLES = re.compile(r'<section id="samples">.*?</section>', re.DOTALL)
 _WITH_USERS = re.compile(r"events|rejects|(\w+_)?(feedback|recommendations|predictions)")
 
 
-def _marked(night: Night, table: str, erased: Erased) -> DataFrame:
+def _marked(context: Context, table: str, erased: Erased) -> DataFrame:
     """The table's rows, with `_erase`."""
-    rows = night.warehouse.read(table, exact=True)
+    rows = context.warehouse.read(table, exact=True)
     if table == "events":
-        return interpret(rows, night.config).select(f"{RAW}.*", erased.includes(F.col("user_id")).alias("_erase"))
+        return interpret(rows, context.config).select(f"{RAW}.*", erased.includes(F.col("user_id")).alias("_erase"))
     is_erased = (
         erased.in_row(F.col("user_id"), F.col("record")) if table == "rejects" else erased.includes(F.col("user_id"))
     )
     return rows.withColumn("_erase", is_erased)
 
 
-def _erase_tables(night: Night, erased: Erased) -> dict[str, int]:
-    warehouse, removed = night.warehouse, {}
+def _erase_tables(context: Context, erased: Erased) -> dict[str, int]:
+    warehouse, removed = context.warehouse, {}
     for table in filter(_WITH_USERS.fullmatch, warehouse.tables()):
-        rows = _marked(night, table, erased)
+        rows = _marked(context, table, erased)
         removed[table] = rows.where("_erase").count()
         if removed[table]:
             # Rewritten, since DELETE would put its condition into Delta's log and may only hide the rows.
@@ -47,42 +48,43 @@ def _erase_tables(night: Night, erased: Erased) -> dict[str, int]:
     return removed
 
 
-def _erase_files(night: Night, erased: Erased) -> None:
-    root, executors = night.warehouse.root, night.executors
+def _erase_files(context: Context, erased: Erased) -> None:
+    root, executors = context.warehouse.root, context.executors
     files = [uri for uri in storage.list_files(f"{root}/models") if uri.split("/")[-2] == "users"]
     executors.run_each(partial(drop_users, salt=erased.salt, digests=frozenset(erased.digests)), files)
     # A report does not record whose histories it shows, so they all go.
     for uri in storage.list_files(f"{root}/reports"):
         page, found = _SAMPLES.subn("", read_text(uri))
         if found:
-            Run(night.run.tracker, uri.rpartition("/")[2].removesuffix(".html")).log_text(page, "report.html")
-            if night.run.tracker.is_lost:
+            run = Run(context.run.tracker, uri.rpartition("/")[2].removesuffix(".html"))
+            if not run.replace_text(page, "report.html"):
                 raise YeanayError("MLflow's copy of a report could not be replaced: run `yeanay forget` again.")
             write_text(uri, page)
 
 
-def finish_forgetting(night: Night) -> dict[str, int]:
+def finish_forgetting(context: Context) -> dict[str, int]:
     """Rows removed by table. Every run calls this first, in case a `forget` was cut short."""
-    erased = Erased.read(night.warehouse)
+    erased = Erased.read(context.warehouse)
     if not erased.is_unfinished:
         return {}
-    with night.step("Erase users", "forget"):
-        read_ledger(night.warehouse)
-        removed = _erase_tables(night, erased)
-        _erase_files(night, erased)
+    with context.step("Erase users", "forget"):
+        read_ledger(context.warehouse)
+        removed = _erase_tables(context, erased)
+        _erase_files(context, erased)
         erased.is_unfinished = False
-        erased.write(night.warehouse)
+        erased.write(context.warehouse)
     return removed
 
 
 def forget(config: Config, users: Sequence[str], spark: SparkSession | None = None) -> dict[str, int]:
     """Erase the users, and keep them out of whatever is read later. Returns the rows removed from each table."""
-    with open_night(config, spark, None, "forget") as night:
-        finish_publishing(night)
-        erased = Erased.read(night.warehouse)
+    require_warehouse(config)
+    with open_context(config, spark, "forget", to_microseconds(None)) as context:
+        finish_publishing(context)
+        erased = Erased.read(context.warehouse)
         erased.add(map(str, users))
-        erased.write(night.warehouse)
-        removed = finish_forgetting(night)
+        erased.write(context.warehouse)
+        removed = finish_forgetting(context)
     terminal.show(terminal.table(["table", "rows erased"], [[table, f"{count:,}"] for table, count in removed.items()]))
     if not any(removed.values()):
         terminal.show("No stored row had any of these ids; they will be kept out from now on.")

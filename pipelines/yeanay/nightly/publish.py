@@ -1,76 +1,105 @@
-"""The one gated function that replaces the tables which other systems read."""
+"""Replaces the tables that other systems read.
+
+No transaction spans tables, so a publication is staged in full, committed by one state file, and then carried out.
+Every run begins by carrying out what a killed one had committed.
+"""
 
 import time
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from yeanay.common.errors import Refused, YeanayError
+from yeanay.common.errors import YeanayError
+from yeanay.common.settings import Record
 from yeanay.common.times import format_time
-from yeanay.nightly import gate
-from yeanay.nightly.night import Night
+from yeanay.nightly.context import Context
+from yeanay.nightly.records import report_path
+from yeanay.store.releases import RELEASES, Release, read_releases
+from yeanay.store.tracking import Run
+from yeanay.store.warehouse import Warehouse, read_text, write_text
 from yeanay_udfs.runtime import storage
 
+_PENDING = "publishing"
+_REPORT = "report.html"
 
-def require_not_in_the_past(night: Night) -> None:
-    history = night.warehouse.history()
-    if history and night.record.as_of < history[-1]["as_of"] and not night.config.destination:
+
+class Publication(Record):
+    """What is committed, and has yet to be carried out."""
+
+    tables: list[str]  # their exact names
+    history_name: str  # the state that lists the destination's releases
+    history: list[Release] = []  # that list with the new release; empty if the tables are no release
+    report_of: str | None = None  # the run whose report is staged
+
+
+def require_not_in_the_past(context: Context, as_of: int) -> None:
+    releases = read_releases(context.warehouse)
+    if releases and as_of < releases[-1].as_of and not context.config.destination:
         raise YeanayError(
-            f"The published tables are as of {format_time(history[-1]['as_of'])}, so a run as of "
-            f"{format_time(night.record.as_of)} needs tables of its own: add --set destination=NAME."
+            f"The published tables are as of {format_time(releases[-1].as_of)}, so a run as of "
+            f"{format_time(as_of)} needs tables of its own: add --set destination=NAME."
         )
 
 
-def pass_gate(night: Night, problems: Iterable[str]) -> None:
-    if found := "; ".join(problems):
-        night.run.tag("gate", f"{'overridden' if night.force else 'refused'}: {found}")
-        if not night.force:
-            raise Refused(f"Nothing was published, because {found}")
+def write_report(context: Context, run_id: str, page: str) -> None:
+    context.warehouse.require_lock()
+    write_text(report_path(context.warehouse, run_id), page)
+    Run(context.run.tracker, run_id).log_text(page, _REPORT)
 
 
-def _staged(night: Night, table: str = "") -> str:
-    return f"{night.warehouse.root}/staged/{table}"
+def _staged(warehouse: Warehouse, name: str = "") -> str:
+    return f"{warehouse.root}/staged/{name}"
 
 
-def finish_publishing(night: Night) -> None:
-    """Replace each table from its staged copy, in one commit. Every run calls this first, to roll a crash forward."""
-    warehouse = night.warehouse
-    if intent := warehouse.read_state("publishing"):
-        for table in intent["tables"]:
-            warehouse.replace(
-                table, warehouse.spark.read.parquet(storage.hadoop_path(_staged(night, table))), exact=True
-            )
-        if intent["history"]:
-            warehouse.write_state(intent["history_name"], intent["history"])
-        warehouse.write_state("publishing", None)
-    storage.remove_folder(_staged(night))
+def _carry_out(context: Context, publication: Publication) -> None:
+    """Replace each table in one commit, and add the release to the list. Doing it twice does no harm."""
+    warehouse = context.warehouse
+    for table in publication.tables:
+        rows = warehouse.spark.read.parquet(storage.hadoop_path(_staged(warehouse, table)))
+        warehouse.replace(table, rows, exact=True)
+    if publication.history:
+        warehouse.write_state(publication.history_name, [release.model_dump() for release in publication.history])
+    if publication.report_of:
+        write_report(context, publication.report_of, read_text(_staged(warehouse, _REPORT)))
 
 
-def publish(night: Night, tables: Mapping[str, DataFrame], model_run: str | None = None) -> None:
-    """`model_run` is the run whose stored model made the lists, where that is not this one."""
-    record, warehouse = night.record, night.warehouse
-    require_not_in_the_past(night)
-    if problems := "; ".join(gate.list_problems(record)):
-        raise YeanayError(f"Nothing was published, because {problems}.")
-    history: list[dict[str, Any]] = []
-    if "recommendations" in tables:
-        if not model_run:
-            pass_gate(
-                night,
-                [
-                    *gate.log_problems(night.config, record, night.published),
-                    *gate.model_problems(night.config, record, night.published),
-                ],
-            )
-        entry = {"run_id": model_run or record.run_id, "as_of": record.as_of, "batch": record.batch, "at": time.time()}
-        history = [*warehouse.history(), entry]
-    for table, rows in tables.items():
-        staged = storage.hadoop_path(_staged(night, warehouse.table_name(table)))
-        rows.withColumn("run_id", F.lit(model_run or record.run_id)).write.mode("overwrite").parquet(staged)
-    names = [warehouse.table_name(table) for table in tables]
-    warehouse.write_state(
-        "publishing", {"tables": names, "history": history, "history_name": warehouse.own_state("published")}
-    )
-    finish_publishing(night)
+def finish_publishing(context: Context) -> None:
+    """Carry out any committed publication, and point `champion` at the model of the last release."""
+    warehouse = context.warehouse
+    if pending := warehouse.read_state(_PENDING):
+        _carry_out(context, Publication.model_validate(pending))
+        warehouse.write_state(_PENDING, None)
+    storage.remove_folder(_staged(warehouse))
+    if releases := read_releases(warehouse, RELEASES):  # A destination has no champion.
+        context.run.tracker.set_champion(releases[-1].run_id)
+
+
+def new_release(context: Context, model_run: str, as_of: int, batch: int) -> Release:
+    """Describe lists that this run made with the model which `model_run` stored."""
+    return Release(run_id=model_run, published_by=context.run.id, as_of=as_of, batch=batch, at=time.time())
+
+
+def publish(
+    context: Context,
+    tables: Mapping[str, DataFrame],
+    model_run: str,
+    release: Release | None = None,
+    report: str | None = None,
+) -> None:
+    """Replace the tables together, with `model_run` as their `run_id`. New lists come with their release."""
+    warehouse = context.warehouse
+    publication = Publication(tables=[], history_name=warehouse.own_state(RELEASES))
+    with context.step("Publish", "publish"):
+        for table, rows in tables.items():
+            name = warehouse.table_name(table)
+            staged = storage.hadoop_path(_staged(warehouse, name))
+            rows.withColumn("run_id", F.lit(model_run)).write.mode("overwrite").parquet(staged)
+            publication.tables.append(name)
+        if release:
+            publication.history = [*read_releases(warehouse), release]
+        if report:
+            write_text(_staged(warehouse, _REPORT), report)
+            publication.report_of = context.run.id
+        warehouse.write_state(_PENDING, publication.model_dump())
+        finish_publishing(context)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Mapping
 
 from matplotlib import rc_context
@@ -11,6 +12,8 @@ from matplotlib.ticker import MaxNLocator
 
 from yeanay.evaluation.comparison import Comparison
 from yeanay.report.record import Training
+
+_CHARTS_IN_A_ROW = 3
 
 
 def _tidy(axes: Axes, x_label: str, y_label: str) -> None:
@@ -27,18 +30,19 @@ def data_uri(figure: Figure) -> str:
 
 
 def trade_chart(comparison: Comparison) -> Figure:
-    """Hits against dislikes: a line for each model as its caution grows, and a ring on what was published."""
+    """Plot hits against dislikes: a line for each model as its caution grows, and a ring on the winner."""
     figure = Figure(figsize=(9, 4.6))
-    figure.subplots_adjust(0.08, 0.12, 0.76, 0.96)
-    axes, winner = figure.subplots(), comparison.winner
+    figure.subplots_adjust(left=0.08, bottom=0.12, right=0.76, top=0.96)
+    axes = figure.subplots()
     for name, curve in comparison.curves.items():
-        dislikes, hits = [100 * point.fdr for point in curve], [100 * point.precision for point in curve]
+        dislikes = [100 * point.fdr for point in curve]
+        hits = [100 * point.precision for point in curve]
         (line,) = axes.plot(dislikes, hits, marker=".", linewidth=1.3, label=name)
         axes.plot(dislikes[:1], hits[:1], marker="s", color=line.get_color())
-        for point, position in zip(curve, zip(dislikes, hits, strict=True), strict=True):
-            if (name, point.caution) == winner:
+        for point, x, y in zip(curve, dislikes, hits, strict=True):
+            if (name, point.caution) == comparison.winner:
                 label = f"chosen: caution {point.caution:g}"
-                axes.plot(*position, "o", markersize=15, fillstyle="none", color="black", label=label, zorder=5)
+                axes.plot(x, y, "o", markersize=15, fillstyle="none", color="black", label=label, zorder=5)
     _tidy(axes, "known dislikes in 100 recommendations (fewer is better)", "hits in 100 recommendations")
     axes.set_xlim(left=0)
     axes.margins(y=0.1)
@@ -46,22 +50,30 @@ def trade_chart(comparison: Comparison) -> Figure:
     return figure
 
 
-def training_chart(trainings: Mapping[str, Training]) -> Figure | None:
-    """Each model has a loss of its own, so each gets its own axes."""
+def _loss_curves(trainings: Mapping[str, Training]) -> dict[str, list[float]]:
+    """Gather the losses by epoch. A blend has one curve for each member."""
     curves: dict[str, list[float]] = {}
     for name, training in trainings.items():
-        for point in training.curve:
-            for key in filter(lambda key: key.endswith("loss"), point):
-                curves.setdefault(f"{name} {key.removesuffix('loss')}".strip(" _"), []).append(point[key])
+        for figures in training.curve:
+            for key, value in figures.items():
+                if key.endswith("loss"):
+                    title = f"{name} {key.removesuffix('loss')}".strip(" _")
+                    curves.setdefault(title, []).append(value)
+    return curves
+
+
+def training_chart(trainings: Mapping[str, Training]) -> Figure | None:
+    """Plot each model's loss on axes of its own, since losses do not compare. None if no model has one."""
+    curves = _loss_curves(trainings)
     if not curves:
         return None
-    rows = -(-len(curves) // 3)
+    rows = math.ceil(len(curves) / _CHARTS_IN_A_ROW)
     figure = Figure(figsize=(9, 2.5 * rows))
-    figure.subplots_adjust(0.08, 0.2 / rows, 0.98, 1 - 0.12 / rows, wspace=0.38, hspace=0.55)
-    for number, (name, losses) in enumerate(curves.items(), 1):
-        axes = figure.add_subplot(rows, 3, number)
+    figure.subplots_adjust(left=0.08, bottom=0.2 / rows, right=0.98, top=1 - 0.12 / rows, wspace=0.38, hspace=0.55)
+    for number, (title, losses) in enumerate(curves.items(), 1):
+        axes = figure.add_subplot(rows, _CHARTS_IN_A_ROW, number)
         axes.plot(range(1, len(losses) + 1), losses)
-        axes.set_title(name, fontsize=10)
+        axes.set_title(title, fontsize=10)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         _tidy(axes, "epoch", "training loss")
     return figure

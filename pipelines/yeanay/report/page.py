@@ -9,34 +9,44 @@ from yeanay.common.times import format_time
 from yeanay.config.schema import Config
 from yeanay.evaluation.comparison import Comparison, likes_only_twin
 from yeanay.report.charts import data_uri, trade_chart, training_chart
-from yeanay.report.finding import finding
+from yeanay.report.finding import finding, is_clear
 from yeanay.report.record import RunRecord
 from yeanay.report.samples import Sample
 from yeanay_udfs.metrics.at_k import BANDS
 
 
 def _band_name(start: int) -> str:
-    following = [bound for bound in BANDS if bound > start]
-    return "none (cold)" if not start else f"{start} to {following[0] - 1}" if following else f"{start} or more"
+    if not start:
+        return "none (cold)"
+    later_starts = [bound for bound in BANDS if bound > start]
+    return f"{start} to {later_starts[0] - 1}" if later_starts else f"{start} or more"
 
 
-def _verdict(difference: Estimate, metric: str) -> str:
-    if not (difference.low > 0 or difference.high < 0):
+def _direction(difference: Estimate, metric: str) -> str:
+    if not is_clear(difference):
         return "even"
-    return "better" if (difference.value > 0) != (metric == "fdr") else "worse"
+    is_better = difference.value < 0 if metric == "fdr" else difference.value > 0
+    return "better" if is_better else "worse"
 
 
-def render(config: Config, record: RunRecord, comparison: Comparison, samples: list[Sample]) -> str:
+def _twins(comparison: Comparison, config: Config) -> dict[str, str | None]:
+    return {name: likes_only_twin(result.option.model, config.models) for name, result in comparison.results.items()}
+
+
+def render(config: Config, record: RunRecord, samples: list[Sample]) -> str:
+    """Make the page of a run that the gate has judged. One that was refused before training has no models to show."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"count": "{:,}".format, "time": format_time, "band": _band_name, "verdict": _verdict}
-    training = training_chart(record.trainings)
-    return environment.from_string(files("yeanay.report").joinpath("page.html").read_text(encoding="utf-8")).render(
+    environment.filters |= {"count": "{:,}".format, "time": format_time, "band": _band_name, "direction": _direction}
+    template = environment.from_string(files("yeanay.report").joinpath("page.html").read_text(encoding="utf-8"))
+    comparison = record.comparison
+    losses = training_chart(record.trainings)
+    return template.render(
         config=config,
         record=record,
         comparison=comparison,
-        finding=finding(comparison, config),
-        twins={name: likes_only_twin(each.option.model, config.models) for name, each in comparison.results.items()},
-        trade_chart=data_uri(trade_chart(comparison)) if comparison.curves else None,
-        training_chart=training and data_uri(training),
+        finding=finding(comparison, config) if comparison else None,
+        twins=_twins(comparison, config) if comparison else {},
+        trade_chart=data_uri(trade_chart(comparison)) if comparison and comparison.curves else None,
+        training_chart=data_uri(losses) if losses else None,
         samples=samples,
     )

@@ -4,68 +4,129 @@ import fcntl
 import threading
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from pyarrow import fs
 
-from yeanay.common.errors import YeanayError
+from yeanay.common.errors import YeanayError, first_line
 from yeanay_udfs.runtime import storage
 
-_RENEW_SECONDS, _EXPIRY_SECONDS = 20, 120
+# Raises LockLost unless the run still holds its lock. It is called before each write.
+LockCheck = Callable[[], None]
+
+_LEASE_SECONDS = 120.0
+_RENEWALS_PER_LEASE = 6
+# Databricks mounts object storage at these paths, where a file lock holds only within one machine.
+_MOUNTED_STORES = ("/Volumes/", "/dbfs/")
+
+
+class LockLost(YeanayError):
+    """Another run may be using the warehouse, so this one must write no more."""
 
 
 def _busy(folder: str) -> YeanayError:
-    return YeanayError(f"Another run is using {folder.rpartition('/')[0]}: wait for it to end.")
+    warehouse = folder.rpartition("/")[0]
+    return YeanayError(f"Another run is using {warehouse}: wait for it to end.")
+
+
+class _Lease:
+    """A file that claims the warehouse for as long as its owner keeps rewriting it."""
+
+    def __init__(self, folder: str, seconds: float) -> None:
+        self.folder = folder
+        self.seconds = seconds
+        self.filesystem, self.path = storage.locate(folder)
+        self.file = f"{self.path}/{uuid.uuid4().hex}.lease"
+        self.failure: OSError | None = None  # of the last renewal
+        self.renewing = threading.Lock()
+        self.renewed_at = time.time()
+        self._write()
+
+    def _write(self) -> None:
+        with self.filesystem.open_output_stream(self.file) as file:
+            file.write(str(time.time()).encode())
+
+    @property
+    def has_lapsed(self) -> bool:
+        return time.time() - self.renewed_at >= self.seconds
+
+    def require_no_rival(self) -> None:
+        """Refuse if another lease is alive, and delete those that have lapsed."""
+        entries = self.filesystem.get_file_info(fs.FileSelector(self.path))
+        written_at = {entry.path: entry.mtime_ns / 1e9 for entry in entries if entry.extension == "lease"}
+        now = written_at.pop(self.file)  # The store's clock, not this machine's.
+        if any(now - written < self.seconds for written in written_at.values()):
+            raise _busy(self.folder)
+        for lapsed in written_at:
+            self.filesystem.delete_file(lapsed)
+
+    def renew(self) -> None:
+        """Rewrite the file. A lease that has lapsed stays lapsed, since another run may have come and gone."""
+        with self.renewing:
+            if self.has_lapsed:
+                return
+            started = time.time()
+            try:
+                self._write()
+            except OSError as error:
+                self.failure = error
+                return
+            self.failure = None
+            if not self.has_lapsed:
+                self.renewed_at = started
+
+    def keep_renewing(self, is_done: threading.Event) -> None:
+        while not is_done.wait(self.seconds / _RENEWALS_PER_LEASE):
+            self.renew()
+
+    def require_held(self) -> None:
+        if self.failure:
+            self.renew()
+        if self.failure or self.has_lapsed:
+            cause = first_line(self.failure) if self.failure else f"it lapsed after {self.seconds:g} s"
+            raise LockLost(
+                f"The lease in {self.folder} could not be renewed ({cause}), so the run stopped before its next "
+                "write: check the storage, and run again."
+            )
+
+    def release(self) -> None:
+        with suppress(OSError):  # It then lapses by itself.
+            self.filesystem.delete_file(self.file)
 
 
 @contextmanager
-def lease(folder: str) -> Iterator[None]:
-    """For object stores: each run writes a file and then looks for others', so of two that meet, at most one stays."""
-    filesystem, path = storage.locate(folder)
-    own, is_done = f"{path}/{uuid.uuid4().hex}.lease", threading.Event()
-
-    def touch() -> None:
-        with filesystem.open_output_stream(own) as file:
-            file.write(str(time.time()).encode())
-
-    def renew() -> None:
-        while not is_done.wait(_RENEW_SECONDS):
-            touch()
-
-    touch()
-    renewer = threading.Thread(target=renew, daemon=True)
+def lease(folder: str, seconds: float = _LEASE_SECONDS) -> Iterator[LockCheck]:
+    """Lock on an object store. Each run writes its file and then looks for others', so at most one of two stays."""
+    own = _Lease(folder, seconds)
+    is_done = threading.Event()
+    renewer = threading.Thread(target=own.keep_renewing, args=[is_done], daemon=True)
     renewer.start()
     try:
-        leases = {
-            entry.path: entry.mtime_ns
-            for entry in filesystem.get_file_info(fs.FileSelector(path))
-            if entry.extension == "lease"
-        }
-        now = leases.pop(own)  # The store's clock, not this machine's.
-        if any(now - written < _EXPIRY_SECONDS * 10**9 for written in leases.values()):
-            raise _busy(folder)
-        for expired in leases:
-            filesystem.delete_file(expired)
-        yield
+        own.require_no_rival()
+        yield own.require_held
     finally:
         is_done.set()
         renewer.join()
-        filesystem.delete_file(own)
+        own.release()
 
 
 @contextmanager
-def lock_warehouse(root: str) -> Iterator[None]:
+def _file_lock(folder: str) -> Iterator[LockCheck]:
+    _, path = storage.locate(folder)
+    with open(f"{path}/lock", "w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise _busy(folder) from None
+        yield lambda: None  # A file lock is held until the file is closed.
+
+
+def lock_warehouse(root: str) -> AbstractContextManager[LockCheck]:
+    """Hold the warehouse for this run, or raise at once if another run does."""
     folder = f"{root.rstrip('/')}/state"
     storage.make_folder(folder)
-    with ExitStack() as stack:
-        # Databricks mounts object storage at these paths, where a file lock holds only within one machine.
-        if not storage.is_local(root) or storage.locate(root)[1].startswith(("/Volumes/", "/dbfs/")):
-            stack.enter_context(lease(folder))
-        else:
-            file = stack.enter_context(open(f"{storage.locate(folder)[1]}/lock", "w"))
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise _busy(folder) from None
-        yield
+    _, path = storage.locate(root)
+    if storage.is_local(root) and not path.startswith(_MOUNTED_STORES):
+        return _file_lock(folder)
+    return lease(folder)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -62,8 +62,9 @@ def last_version(spark: SparkSession, sql_name: str) -> int:
 class Warehouse:
     """Methods take a table by its name in the docs, and add the destination's prefix unless told that it is `exact`."""
 
-    def __init__(self, spark: SparkSession, config: Config) -> None:
+    def __init__(self, spark: SparkSession, config: Config, require_lock: Callable[[], None] = lambda: None) -> None:
         self.spark = spark
+        self.require_lock = require_lock  # raises if the run has lost its lock; called before each write
         self.root = config.warehouse.rstrip("/")
         self.catalog = config.catalog
         self.prefix = f"{config.destination}_" if config.destination else ""
@@ -106,6 +107,7 @@ class Warehouse:
         return max(int(commit[1]) for commit in commits if commit)
 
     def _write(self, name: str, rows: DataFrame, mode: str, **options: str) -> None:
+        self.require_lock()
         location, known = self.location(name, exact=True), self.read_state("tables") or []
         if name not in known:
             if self.exists(name, exact=True):
@@ -136,6 +138,7 @@ class Warehouse:
 
     def delete(self, table: str, condition: str) -> None:
         """The condition goes into Delta's log, so it must not name a user."""
+        self.require_lock()
         self.spark.sql(f"DELETE FROM {self._sql_name(table)} WHERE {condition}").collect()
 
     def write_run_rows(self, table: str, rows: Sequence[tuple[Any, ...]], schema: str, run_id: str) -> None:
@@ -149,10 +152,12 @@ class Warehouse:
         )
 
     def compact(self, exact_name: str) -> None:
+        self.require_lock()
         self.spark.sql(f"OPTIMIZE {self._sql_name(exact_name, exact=True)}").collect()
 
     def vacuum(self, exact_name: str, everything: bool = False) -> None:
         """Delete files that no version of the last week needs, or with `everything` that the current one does not."""
+        self.require_lock()
         settings = {"spark.databricks.delta.retentionDurationCheck.enabled": "false"} if everything else {}
         with sql_settings(self.spark, settings):
             self.spark.sql(f"VACUUM {self._sql_name(exact_name, exact=True)}{' RETAIN 0 HOURS' * everything}").collect()
@@ -173,8 +178,5 @@ class Warehouse:
         return read_json(f"{self.root}/state/{name}.json")
 
     def write_state(self, name: str, value: Any) -> None:
+        self.require_lock()
         write_json(f"{self.root}/state/{name}.json", value)
-
-    def history(self) -> list[dict[str, Any]]:
-        """This destination's publications, oldest first."""
-        return self.read_state(self.own_state("published")) or []

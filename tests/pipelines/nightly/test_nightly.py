@@ -1,6 +1,7 @@
 """Whole nights on real Spark, Delta and MLflow."""
 
 import html
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -98,6 +99,7 @@ def test_the_report_keeps_text_as_text_and_names_no_user(night, tracking_uri):
     assert "user-0" not in page
     assert "<h1>On the test split, " in page
     assert "Against the likes-only form" in page
+    assert "the run passed the gate" in page
 
 
 def test_no_user_id_is_in_deltas_log_and_no_scratch_is_left(night):
@@ -117,6 +119,20 @@ def test_single_stages_give_the_same_table(night, spark, tmp_path):
     pd.testing.assert_frame_equal(ours, theirs)
     with pytest.raises(YeanayError, match="changed since training"):
         yeanay.run(shop_config(*night.settings, f"warehouse={tmp_path}", "seed=1"), spark, stage="recommend")
+
+
+def test_recommend_after_a_published_run_is_a_new_release(night, spark, tmp_path):
+    shutil.copytree(night.warehouse, tmp_path, dirs_exist_ok=True)
+    published = night.record.run_id
+    files = [tmp_path / f"reports/{published}.html", *(tmp_path / "models" / published).rglob("*.*")]
+    before = [file.read_bytes() for file in files]
+    metrics = read_table(tmp_path, "metrics")
+    config = shop_config(*night.settings, f"warehouse={tmp_path}", "recommend={model: plain, caution: 0}")
+    record = yeanay.run(config, spark, stage="recommend")
+    assert (record.trained_by, record.comparison.winner.model) == (published, "plain")
+    assert set(read_table(tmp_path, "recommendations")["run_id"]) == {record.run_id} != {published}
+    assert [file.read_bytes() for file in files] == before
+    assert len(read_table(tmp_path, "metrics").merge(metrics)) == len(metrics)
 
 
 def test_a_crash_shows_failed_and_publishes_nothing(night, spark, tracking_uri):

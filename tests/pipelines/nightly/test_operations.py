@@ -48,10 +48,15 @@ def site(spark, shop, tracking_uri, tmp_path_factory):
     second = yeanay.run(config("seed=1"), spark, as_of="2025-06-21")
     client = mlflow.MlflowClient(tracking_uri, tracking_uri)
     return SimpleNamespace(
-        folder=folder, warehouse=folder / "warehouse", config=config, first=first, second=second,
+        folder=folder,
+        warehouse=folder / "warehouse",
+        config=config,
+        first=first,
+        second=second,
         artifacts=lambda record: set(os.listdir(client.get_run(record.run_id).info.artifact_uri)),
-        first_tables=first_tables, champion=lambda: client.get_model_version_by_alias("site", "champion").run_id,
-    )  # fmt: skip
+        first_tables=first_tables,
+        champion=lambda: client.get_model_version_by_alias("site", "champion").run_id,
+    )
 
 
 def test_a_refused_run_leaves_the_tables_and_the_champion(site, spark):
@@ -59,6 +64,9 @@ def test_a_refused_run_leaves_the_tables_and_the_champion(site, spark):
         yeanay.run(site.config("gate.max_age=1d"), spark, as_of="2025-08-01")
     assert [DeltaTable(site.warehouse / name).version() for name in ("recommendations", "feedback")] == [1, 1]
     assert site.champion() == site.second.run_id
+    (page,) = (text for file in site.warehouse.glob("reports/*") if "Refused, because" in (text := file.read_text()))
+    assert "<h1>The gate refused this run" in page
+    assert "older than gate.max_age" in page
 
 
 def test_rollback_honours_todays_dislikes(site, spark):
@@ -127,10 +135,12 @@ def test_forget_leaves_the_id_in_no_file_and_keeps_it_out(site, spark):
 def test_retention_removes_old_models_and_force_overrides_the_gate(site, spark):
     state = Path(site.warehouse / "state/published.json")
     history = json.loads(state.read_text())
-    state.write_text(json.dumps([entry | {"at": 0} for entry in (history[0], history[1], history[1])]))
+    expired = [history[0], history[1] | {"run_id": "another"}, history[1]]
+    state.write_text(json.dumps([entry | {"at": 0} for entry in expired]))
     (site.warehouse / "state/compacted.json").write_text('{"at": 0}')
     record = yeanay.run(site.config("models={}", "similar=null", "predict=null", "gate.max_age=1d"), spark, force=True)
     assert site.champion() == record.run_id
+    assert "Published with --force" in (site.warehouse / f"reports/{record.run_id}.html").read_text()
     assert len(DeltaTable(site.warehouse / "metrics").file_uris()) == 1
     assert not (site.warehouse / "models" / site.first.run_id).exists()
     assert site.artifacts(site.first) == {"config.yaml", "report.html"} < site.artifacts(site.second)

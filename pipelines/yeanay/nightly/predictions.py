@@ -1,0 +1,62 @@
+"""`yeanay predict`: the published model's predictions for given pairs."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from yeanay.common.columns import column, find_column, own_columns
+from yeanay.common.errors import YeanayError
+from yeanay.common.times import parse_time
+from yeanay.config.sources import Pairs
+from yeanay.dataset.blocks import Dataset
+from yeanay.ingest.sources import read_new
+from yeanay.models import parse_models
+from yeanay.nightly import stages
+from yeanay.nightly.context import Context
+from yeanay.nightly.records import read_record
+from yeanay.scoring.prediction import PredictionResults, Predictor
+from yeanay.scoring.stored_models import load_model, read_description
+from yeanay.store.erasure import Erased
+from yeanay.store.releases import read_releases
+
+
+def _load_predictor(folder: str, dataset: Dataset, results: PredictionResults) -> Predictor:
+    fitted, feedback = load_model(f"{folder}/predictor", dataset)
+    baseline, _ = load_model(f"{folder}/baseline", dataset)
+    settings = read_description(f"{folder}/predictor")["settings"]
+    model = parse_models({"stored": settings})["stored"]
+    curve = results.curves.get(results.winner)
+    return Predictor(feedback, model, fitted, baseline, curve, results.curves.get("baseline"))
+
+
+def _predict_pairs(context: Context, predictor: Predictor, source: Pairs) -> DataFrame:
+    pairs = read_new(context.executors, source, "predict.pairs").union()
+    pairs = pairs.select(*map(column, own_columns(pairs)))
+    columns = {
+        role: F.col(find_column(pairs, f"predict.pairs.columns.{role}", name)) for role, name in source.columns.items()
+    }
+    user = columns["user"]
+    item = columns["item"]
+    time = None
+    if "time" in columns:
+        _, time_type = pairs.select(columns["time"]).dtypes[0]
+        time = parse_time(columns["time"], time_type, context.config.input.time_format)
+    pairs = pairs.where(~Erased.read(context.warehouse).includes(user))
+    predicted = predictor.predict(pairs, user, item, time)
+    # The table has the user as `user_id` like every other, which is where `forget` looks.
+    others = predicted.drop(user, item, *map(F.col, ("user_id", "item_id", "run_id"))).columns
+    return predicted.select(user.alias("user_id"), item.alias("item_id"), *map(column, others))
+
+
+def predict(context: Context, as_of: int) -> tuple[DataFrame, str]:
+    """Return the rows of `predictions`, and the run whose model made them."""
+    source = context.config.predict.pairs if context.config.predict else None
+    if not source:
+        raise YeanayError("Say which pairs to predict: give --pairs FILE, or set predict.pairs.")
+    releases = read_releases(context.warehouse)
+    published = read_record(context.warehouse, releases[-1].run_id) if releases else None
+    if published is None or published.prediction is None:
+        raise YeanayError("No published run can predict: add a model such as mf to the config, and `yeanay run` it.")
+    with context.step("Predict", "predict"):
+        dataset = stages.read_snapshot(context, as_of).dataset
+        predictor = _load_predictor(context.warehouse.run_folder(published.run_id), dataset, published.prediction)
+        return _predict_pairs(context, predictor, source), published.run_id

@@ -1,0 +1,16 @@
+from support import shop_config
+from yeanay.store.tracking import Run, Tracker
+
+
+def test_a_failed_artifact_is_named_and_mlflow_stays_in_use(tracking_uri, tmp_path, capsys):
+    (tmp_path / "mlflow-artifacts").write_text("a file where the folder should be")
+    tracker = Tracker(shop_config(f"warehouse={tmp_path}", f"tracking.uri={tracking_uri}", "name=no artifacts"))
+    run = tracker.start("run")
+    run.log_text("page", "report.html")
+    run.log_metrics({"users": 3})
+    said = capsys.readouterr().err
+    assert "MLflow could not store report.html" in said
+    assert "stopped answering" not in said
+    assert tracker.client.get_run(run.id).data.metrics == {"users": 3}
+    assert not run.replace_text("page", "report.html")
+    assert Run(tracker, "0" * 32).replace_text("page", "report.html")
