@@ -137,10 +137,9 @@ def _stage_from_events(context: Context, record: RunRecord, stage: str) -> None:
 
 def _follow_up(context: Context, sealed: RunRecord) -> RunRecord:
     """Start this run's record from that of a run which must not change, and whose candidates it uses."""
-    record = sealed.model_copy(deep=True)
+    record = sealed.model_copy(update=dict.fromkeys(("lists", "verdict", "not_served")), deep=True)
     record.run_id = context.run.id
     record.trained_by = sealed.trained_by or sealed.run_id
-    record.lists = record.verdict = record.not_served = None
     context.run.tag("trained_by", record.trained_by)
     context.run.log_params({"as_of": format_time(record.as_of), "partitions": record.partitions})
     for name, training in record.trainings.items():

@@ -11,7 +11,7 @@ from yeanay_udfs.runtime.arrays import Array
 DAY = 86_400 * 10**6
 SHORTEST_NIGHT = DAY * 20 // 24
 RECENT_NIGHTS = 14
-_WEEK = 7 * DAY
+_WEEK_DAYS = 7
 _CLOSED_SHARE = 0.1  # A period with less than this share of the median's events is one in which business was closed.
 
 
@@ -48,24 +48,28 @@ def _events_in_periods(nights: Sequence[Night], ends: Array, length: int) -> Arr
 
 
 def usual_volume(nights: Sequence[Night], start: int, end: int, is_empty: bool) -> float:
-    """Return how many events a quiet but healthy period from `start` to `end` would bring.
+    """Return how many events a healthy period from `start` to `end` should bring at least.
 
-    It is compared with periods of its length that ended on each of the recent days. Days on which business was closed
-    do not lower the standard for the others. They excuse the same day of the week, and a period that `is_empty`.
+    It is compared with the periods of its length that ended on each of the recent days, and above all with the one on
+    its own day of the week. A period that `is_empty` may be a closed day, unless a week or more shows none.
     """
     starts = [night.start for night in nights if night.start is not None]
     length = end - start
     ends = start - DAY * np.arange(RECENT_NIGHTS)[::-1]
     ends = ends[ends - length >= min(starts, default=start)]
-    volumes = np.trim_zeros(_events_in_periods(nights, ends, length), "f")
+    volumes = np.trim_zeros(_events_in_periods(nights, ends, length), "f")  # The log may have begun since.
     if not len(volumes):
         return 0.0
     is_open = volumes >= _CLOSED_SHARE * np.median(volumes[volumes > 0])
-    if is_empty and not is_open.all():
+    if is_empty and (len(volumes) < _WEEK_DAYS or not is_open.all()):
         return 0.0
-    usual = usual_low(volumes[is_open])
-    weeks_ago = end - _WEEK * math.ceil(length / _WEEK)
-    if weeks_ago >= ends[-len(volumes)]:
-        (same_weekday,) = _events_in_periods(nights, np.array([weeks_ago]), length)
-        usual = min(usual, same_weekday)
+
+    weeks_ago = end - _WEEK_DAYS * DAY * math.ceil(length / (_WEEK_DAYS * DAY))
+    if weeks_ago < ends[-len(volumes)]:
+        return float(usual_low(volumes[is_open]))
+    (same_weekday,) = _events_in_periods(nights, np.array([weeks_ago]), length)
+    usual = min(same_weekday, np.median(volumes[is_open]))
+    # A fall that the last night showed against its own day of the week has been accepted.
+    if len(volumes) > _WEEK_DAYS and volumes[-1] < volumes[-1 - _WEEK_DAYS]:
+        usual *= volumes[-1] / volumes[-1 - _WEEK_DAYS]
     return float(usual)

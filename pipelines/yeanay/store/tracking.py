@@ -135,9 +135,11 @@ class Tracker:
                     self.client.set_terminated(run.info.run_id, "FAILED")
 
     def _versions(self, run_id: str) -> list[str]:
-        search = partial(self.client.search_model_versions, f"run_id = '{run_id}'")
+        # By name, since Unity Catalog cannot search by run.
+        quote = '"' if "'" in self.model_name else "'"
+        search = partial(self.client.search_model_versions, f"name = {quote}{self.model_name}{quote}")
         found = self.attempt("list the model's versions", search)
-        return sorted((version.version for version in found or [] if version.name == self.model_name), key=int)
+        return sorted((version.version for version in found or [] if version.run_id == run_id), key=int)
 
     def set_champion(self, run_id: str) -> None:
         """Point the alias `champion` at the run's model version, if it has one."""

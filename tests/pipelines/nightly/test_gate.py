@@ -122,12 +122,13 @@ WEEK = [2000, 2600, 2200, 2400, 1800, 0, 1000]
 @pytest.mark.parametrize(
     ("volumes", "is_refused"),
     [
+        (WEEK[:6], False),  # closed, in the log's first week
         ([*WEEK, *WEEK[:6]], False),  # closed, as every week
         ([*WEEK, *WEEK[:5], 9], False),  # closed, but for a few late rows
         ([*WEEK, *WEEK], False),
         ([*WEEK, *WEEK, 0], False),  # a holiday
         ([*WEEK, *WEEK, 9], True),
-        ([*WEEK, *WEEK, 250], True),
+        ([*WEEK, *WEEK, 500], True),
         ([300] * 10 + [0], True),
         ([300] * 3 + [3], True),
         ([300] * 9 + [9000, 300], False),
