@@ -14,6 +14,7 @@ from yeanay.report.record import Arrivals, EventMix, LogSummary, RunRecord, Verd
 _FEWEST_EVENTS = 200
 _NOTABLE_SHARE = 0.05
 _STANDARD_ERRORS = 4  # A fall within so many standard errors is put down to chance.
+_FEWEST_HOLDOUT_USERS = 100  # With fewer, a model may have so few hits that its interval is too narrow.
 _FEWEST_LIFTS = 3
 _LIFT_DEVIATIONS = 3
 _LARGEST_RISE = 0.5  # in the share of users with a fallback or a short list
@@ -115,6 +116,8 @@ def _lift(record: RunRecord) -> tuple[float, float] | None:
     if comparison is None or not comparison.counts:
         return None
     split = next(iter(comparison.counts))
+    if comparison.counts[split]["users"] < _FEWEST_HOLDOUT_USERS:
+        return None
     metric = f"ndcg_at_{comparison.k}"
     winner = comparison.results[comparison.winner.name].metrics[split].get(metric)
     popularity = comparison.results["popularity"].metrics[split].get(metric)

@@ -21,7 +21,7 @@ LISTS = {
 }
 
 
-def record(day, ndcg=0.3, lists=None, labels=PAIRS, arrivals=None):
+def record(day, ndcg=0.3, lists=None, labels=PAIRS, arrivals=None, holdout_users=500):
     """A run at the start of this day, in which popularity's nDCG is 0.1."""
     results = {
         name: Result(
@@ -33,7 +33,13 @@ def record(day, ndcg=0.3, lists=None, labels=PAIRS, arrivals=None):
         for name, value in (("popularity", 0.1), ("bpr", ndcg))
     }
     comparison = Comparison(
-        k=10, split="validation", winner=("bpr", 0), reason="", results=results, curves={}, counts={"validation": {}}
+        k=10,
+        split="validation",
+        winner=("bpr", 0),
+        reason="",
+        results=results,
+        curves={},
+        counts={"validation": {"users": holdout_users}},
     )
     log = LogSummary(
         users=100, items=500, labels=labels, events=labels, rule_counts=[], unmatched={}, held_back=0, span=None
@@ -114,6 +120,10 @@ def test_reruns_of_a_lucky_night_count_once():
 
 def test_a_model_that_loses_to_popularity_is_refused_from_the_second_night():
     assert lift_problems(0.3, 0.02)
+
+
+def test_a_tiny_holdout_says_nothing_about_the_lift():
+    assert judge(Gate(), record(1, ndcg=0.02, holdout_users=40), [record(0)]).problems == []
 
 
 WEEK = [2000, 2600, 2200, 2400, 1800, 0, 1000]
