@@ -16,7 +16,7 @@ from yeanay.config.loading import load_config
 from yeanay.config.schema import Config
 from yeanay.dataset.blocks import Dataset
 from yeanay.feedback import Feedback
-from yeanay.ingest.sources import read_new
+from yeanay.ingest.sources import read_source
 from yeanay.models import Model, parse_models
 from yeanay.models.base import Fitted
 from yeanay.scoring.serving import save_pyfunc
@@ -56,7 +56,7 @@ def real_config(log: str, *overrides: str) -> Config:
 def packed(config: Config) -> Iterator[Dataset]:
     spark = start_session(config.spark)
     with tempfile.TemporaryDirectory() as scratch, Executors(spark, scratch) as executors, log_semantics(spark, "UTC"):
-        yield Dataset.from_events(executors, read_new(executors, config.input).union(), config, to_microseconds(None))
+        yield Dataset.from_events(executors, read_source(executors, config.input), config, to_microseconds(None))
 
 
 def model(**settings: object) -> Model:

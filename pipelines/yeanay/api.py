@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from yeanay.common.columns import column, column_name, find_column
+from yeanay.common.columns import column_name, find_column
 from yeanay.common.errors import YeanayError
 from yeanay.common.times import parse_time, to_microseconds
 from yeanay.config.loading import load_config
@@ -23,6 +23,7 @@ from yeanay.evaluation.comparison import Comparison
 from yeanay.evaluation.experiment import metric_rows
 from yeanay.feedback import Feedback
 from yeanay.ingest.labels import PROBLEM, RAW, interpret, is_rejected
+from yeanay.ingest.reading import stored_columns
 from yeanay.models.base import Fitted
 from yeanay.models.similarity import SimilarItems
 from yeanay.nightly.context import AsOf
@@ -101,7 +102,7 @@ class Log:
         source = {"table": "events", "columns": dict(columns), **reading}
         self._settings: dict[str, Any] = {"input": source, "labels": list(labels), **settings}
         self._config = self._with_models({}, model="popularity")
-        self._events = events.select(*(column(name).alias(column_name(name)) for name in events.columns))
+        self._events = events.select(*stored_columns(events, events.columns))
         self._temporary = None
         if not scratch:
             self._temporary = tempfile.TemporaryDirectory(prefix="yeanay-")

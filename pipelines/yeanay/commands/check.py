@@ -2,14 +2,21 @@
 
 from collections import Counter
 
-from pyspark.sql import SparkSession
+from pyspark.sql import Row, SparkSession
+from pyspark.sql import functions as F
 
 from yeanay.common import terminal
+from yeanay.common.columns import MALFORMED
 from yeanay.common.errors import YeanayError, first_line
 from yeanay.config.schema import Config
-from yeanay.ingest.apply import count_rows, interpret_new, require_usable_rows
+from yeanay.ingest.checks import naming_the_cause, require_usable_rows
 from yeanay.ingest.labels import IS_KEPT, PROBLEM, RAW
-from yeanay.ingest.sources import read_lookup, read_new
+from yeanay.ingest.ledger import Ledger
+from yeanay.ingest.reading import FILLER
+from yeanay.ingest.schemas import common_schema
+from yeanay.ingest.sorting import count_left_out, interpret_frames, unaccepted_rows
+from yeanay.ingest.sources import open_source, read_lookup
+from yeanay.ingest.state import read_ledger
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics, start_session
 from yeanay.store.tracking import Tracker
@@ -23,30 +30,37 @@ def _ok(subject: str, detail: str) -> None:
     terminal.show(f"  ok  {subject:<10} {detail}")
 
 
-def _preview(executors: Executors, config: Config) -> str:
-    log = interpret_new(read_new(executors, config.input, preview=True), config).limit(_PREVIEW_ROWS)
-    counts = count_rows(log)
-    if counts.rejected:  # A filter may well leave nothing of the first rows.
-        require_usable_rows(log, counts)
-    sample = log.drop(RAW).toArrow().to_pylist()
+def _first_rows(executors: Executors, config: Config) -> list[Row]:
+    """The input's first rows, each with its event, its rule and whether it can be used."""
+    reading = open_source(executors, config.input, "input", Ledger(), preview=True)
+    with naming_the_cause(reading, config):
+        schema = common_schema([frame.rows for frame in reading.frames])
+        log = interpret_frames(reading.frames, schema, config)
+        log = log.where(~F.col(RAW)[MALFORMED].eqNullSafe(FILLER)).limit(_PREVIEW_ROWS)
+        event = F.col("event") if config.input.columns.event else F.lit(None)
+        rows = log.select(IS_KEPT, PROBLEM, "rule", event.alias("event")).collect()
+        problems = [row[PROBLEM] for row in rows if row[IS_KEPT]]
+        if problems and all(problems):  # A filter may well leave nothing of the first rows.
+            require_usable_rows(count_left_out(unaccepted_rows(log)))
+    return rows
+
+
+def _label_table(sample: list[Row], config: Config) -> str:
     kept = [row for row in sample if row[IS_KEPT]]
-    matches = Counter(row["rule"] for row in kept if not row[PROBLEM])
-    rows = [
-        [rule.describe(), f"{'weak ' * rule.weak}{rule.label}", f"{matches[number]:,}"]
-        for number, rule in enumerate(config.labels)
-    ]
-    unmatched = Counter(row.get("event") for row in kept if not row[PROBLEM] and row["rule"] == len(config.labels))
-    rows += [
-        [f"no rule{f' for event {event}' if event else ''}", "unknown", f"{count:,}"]
-        for event, count in unmatched.most_common(10)
-    ]
-    rows += [
-        [problem, "rejected", f"{count:,}"]
-        for problem, count in Counter(row[PROBLEM] for row in kept).items()
-        if problem
-    ]
-    rows += [["input.where", "filtered", f"{len(sample) - len(kept):,}"]] if config.input.where else []
-    return terminal.table([f"the first {len(sample):,} rows", "label", "rows"], rows, left=2)
+    usable = [row for row in kept if not row[PROBLEM]]
+    matches = Counter(row["rule"] for row in usable)
+    unmatched = Counter(row["event"] for row in usable if row["rule"] == len(config.labels))
+    problems = Counter(row[PROBLEM] for row in kept if row[PROBLEM])
+    lines = []
+    for number, rule in enumerate(config.labels):
+        lines.append([rule.describe(), f"weak {rule.label}" if rule.weak else rule.label, f"{matches[number]:,}"])
+    for event, count in unmatched.most_common(10):
+        lines.append([f"no rule for event {event}" if event else "no rule", "unknown", f"{count:,}"])
+    for problem, count in problems.items():
+        lines.append([problem, "rejected", f"{count:,}"])
+    if config.input.where:
+        lines.append(["input.where", "filtered", f"{len(sample) - len(kept):,}"])
+    return terminal.table([f"the first {len(sample):,} rows", "label", "rows"], lines, left=2)
 
 
 def check(config: Config, spark: SparkSession | None = None) -> None:
@@ -67,7 +81,8 @@ def check(config: Config, spark: SparkSession | None = None) -> None:
         if config.catalog and not spark.catalog.databaseExists(config.catalog):
             raise YeanayError(f"The catalog schema {config.catalog} does not exist: create it first.")
         _ok("Delta", f"tables go to {config.catalog or warehouse.root}")
-        preview = _preview(executors, config)
+        read_ledger(warehouse)
+        preview = _label_table(_first_rows(executors, config), config)
         _ok("input", config.input.table or config.input.path or "")
         lookups = {
             "items": config.items,
@@ -76,5 +91,5 @@ def check(config: Config, spark: SparkSession | None = None) -> None:
         }
         for key, source in lookups.items():
             if source:
-                _ok(key, f"{read_lookup(executors, source, key).count():,} rows")
+                _ok(key, f"{read_lookup(executors, source, key, config.input.id_rule).count():,} rows")
     terminal.show(f"\n{preview}")

@@ -9,6 +9,8 @@ from pyspark.sql import functions as F
 
 from yeanay.common.errors import YeanayError
 
+# How a timestamp is written where its column has to become text.
+FULL_TIME = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS[XXX]"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?")
 _SPREADSHEET_DAY = re.compile(r"[34]\d{4}(\.\d+)?")
@@ -21,7 +23,8 @@ def parse_time(value: Column, data_type: str, time_format: str | None) -> Column
     if data_type.startswith(("timestamp", "date")):
         return F.unix_micros(value.cast("timestamp"))
     if time_format:
-        return F.unix_micros(F.try_to_timestamp(value.cast("string"), F.lit(time_format)))
+        attempts = (F.try_to_timestamp(value.cast("string"), F.lit(pattern)) for pattern in (time_format, FULL_TIME))
+        return F.unix_micros(F.coalesce(*attempts))
     # Spark would also read a bare time of day, as today's. Testing for ISO first spares a failed cast, which is slow.
     is_iso = value.cast("string").substr(5, 1) == "-" if data_type == "string" else F.lit(False)
     parsed = F.when(is_iso, F.unix_micros(value.cast("string").cast("timestamp")))
@@ -36,12 +39,15 @@ def parse_time(value: Column, data_type: str, time_format: str | None) -> Column
 def refuse_dates_as_numbers(name: str, sample: Sequence[object]) -> None:
     """20240131, and a spreadsheet's day 45322, are also counts of seconds in 1970."""
     values = [str(value) for value in sample if value is not None]
-    if values and all(_COMPACT_DATE.fullmatch(value) for value in values):
-        time_format = "yyyyMMddHHmmss"[: len(values[0])]
-        raise YeanayError(f"The times in '{name}' look like {values[0]}: set input.time_format, such as {time_format}.")
-    if values and all(_SPREADSHEET_DAY.fullmatch(value) for value in values):
+    # Most, not all, since a few may be placeholders.
+    dates = list(filter(_COMPACT_DATE.fullmatch, values))
+    if 2 * len(dates) > len(values):
+        time_format = "yyyyMMddHHmmss"[: len(dates[0])]
+        raise YeanayError(f"The times in '{name}' look like {dates[0]}: set input.time_format, such as {time_format}.")
+    days = list(filter(_SPREADSHEET_DAY.fullmatch, values))
+    if len(days) > 0.9 * len(values):
         raise YeanayError(
-            f"The times in '{name}', such as {values[0]}, look like a spreadsheet's days: make epoch seconds of them "
+            f"The times in '{name}', such as {days[0]}, look like a spreadsheet's days: make epoch seconds of them "
             f"under input.derive, as ({name} - 25569) * 86400."
         )
 

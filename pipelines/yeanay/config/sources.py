@@ -5,16 +5,14 @@ from abc import abstractmethod
 from typing import ClassVar, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import (
-    field_validator,
-    model_validator,
-)
+from pydantic import field_validator, model_validator
 
 from yeanay.common.errors import suggest
 from yeanay.common.settings import Section
 from yeanay_udfs.data.ids import MISSING_WORDS, IdRule
 
 Setting = str | bool | int | float
+History = Literal["mirror", "keep"]
 
 
 class Columns(Section):
@@ -42,6 +40,9 @@ class Source(Section):
 
     def option(self, name: str) -> Setting | None:
         return next((value for key, value in self.options.items() if key.lower() == name), None)
+
+    def is_on(self, option: str) -> bool:
+        return str(self.option(option)).lower() == "true"
 
     @property
     def missing_words(self) -> tuple[str, ...]:
@@ -96,6 +97,7 @@ class Input(Source):
     time_format: str | None = None
     timezone: str = "UTC"
     float_ids: Literal["strip", "keep"] | None = None
+    history: History | None = None
 
     def named_columns(self) -> list[str]:
         named = [name for name in self.columns.model_dump(exclude_none=True).values() if name not in self.derive]

@@ -9,10 +9,11 @@ class IngestCounts(Record):
     filtered: int = 0
     rejected: int = 0
     duplicates: int = 0
-    reasons: dict[str, int] = {}
+    removed: int = 0  # of the stored events
+    reasons: dict[str, int] = {}  # for rejecting, commonest first
     input_version: int | None = None
 
     @property
     def outcomes(self) -> dict[str, int]:
         """They add up to `read`."""
-        return self.model_dump(exclude={"read", "reasons", "input_version"})
+        return self.model_dump(include={"accepted", "filtered", "rejected", "duplicates"})

@@ -1,24 +1,30 @@
 """Reads meaning into a log's rows: who, what, when, which rule matches, and why a row cannot be used."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
-from pyspark.sql import Column, DataFrame, Row
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from yeanay.common.columns import MALFORMED, column, column_name, find_column
-from yeanay.common.errors import YeanayError
+from yeanay.common.columns import MALFORMED, column, find_column
+from yeanay.common.errors import YeanayError, first_line
 from yeanay.common.settings import microseconds
 from yeanay.common.times import parse_time, refuse_dates_as_numbers
 from yeanay.config.schema import Config, Rule
-from yeanay.ingest.expressions import as_numbers, checked, derive, number_columns
+from yeanay.config.sources import Input
+from yeanay.ingest.expressions import SAMPLE_ROWS
+from yeanay.ingest.ids import unless_missing, with_ids
+from yeanay.ingest.view import ID_ROLES, derived_view, not_finite, row_expressions, working
 from yeanay_udfs.data.feedback import Rules
 from yeanay_udfs.runtime.arrays import NEGATIVE, NO_TIME, POSITIVE, UNKNOWN
 
 LABELS = {"positive": POSITIVE, "negative": NEGATIVE, "unknown": UNKNOWN}
-RAW, IS_KEPT, PROBLEM = "_raw", "_is_kept", "_problem"
-SAMPLE_ROWS = 1000
-_FLOAT_MAX = 3e38
+RAW = "_raw"
+IS_KEPT = "_is_kept"
+PROBLEM = "_problem"
+USER_AS_WRITTEN = "_user_as_written"
 
 
 def is_usable() -> Column:
@@ -46,132 +52,143 @@ def rule_table(config: Config, as_of: int) -> Rules:
     )
 
 
-@dataclass(frozen=True)
-class Field:
-    """The column that plays a role, carried under a name that the user's SQL cannot disturb."""
+@dataclass
+class _Meaning:
+    """What the rows mean, as it is worked out, and what can be wrong with one. The first problem that holds counts."""
 
-    name: str
-    value: Column
-    data_type: str
+    rows: DataFrame
+    columns: dict[str, Column] = field(default_factory=dict)
+    problems: list[tuple[Column, str]] = field(default_factory=list)
 
-    @property
-    def is_blank(self) -> Column:
-        if self.data_type in ("float", "double"):
-            return self.value.isNull() | F.isnan(self.value)
-        return self.value.isNull() | (F.trim(self.value) == "") if self.data_type == "string" else self.value.isNull()
+    def add(self, name: str, value: Column) -> Column:
+        """A column of its own is worked out once, however often it is used."""
+        self.rows = self.rows.withColumn(working(f"meant {name}"), value)
+        self.columns[name] = column(working(f"meant {name}"))
+        return self.columns[name]
+
+    def type_of(self, role: str) -> str:
+        kind = self.rows.schema[working(role)].dataType
+        if kind.typeName() in ("struct", "array", "map", "binary") or (role, kind.typeName()) == ("time", "boolean"):
+            raise YeanayError(
+                f"input.columns.{role} is of type {kind.typeName()}: name another column, or derive one from it."
+            )
+        return kind.simpleString()
+
+    def is_blank(self, role: str, source: Input) -> Column:
+        value = _value(role)
+        if self.type_of(role) in ("float", "double"):
+            return value.isNull() | F.isnan(value)
+        if self.type_of(role) == "string":
+            return unless_missing(F.trim(value), source.missing_words).isNull()
+        return value.isNull()
 
 
-def require_columns(frames: dict[str, DataFrame], config: Config) -> None:
-    """Each layout of file must have them: in a union, a missing column would pass for empty values."""
-    for file, rows in frames.items() if len(frames) > 1 else []:
+def _value(role_or_key: str) -> Column:
+    return column(working(role_or_key))
+
+
+def _add_rule(meaning: _Meaning, config: Config) -> None:
+    event_name = F.lit(None)
+    if config.input.columns.event:
+        meaning.type_of("event")
+        meaning.columns["event"] = _value("event").cast("string")
+        meaning.rows = meaning.rows.withColumn(working("event name"), F.lower(F.trim(meaning.columns["event"])))
+        event_name = _value("event name")
+    first_match = F.lit(len(config.labels))
+    for number, rule in reversed(list(enumerate(config.labels))):
+        matches = _value(f"labels.{number}.when") if rule.when else F.lit(True)
+        if rule.event:
+            matches &= event_name.isin([name.strip().lower() for name in rule.event])
+        first_match = F.when(matches, number).otherwise(first_match)
+    meaning.add("rule", first_match.cast("byte"))
+
+
+def _add_confidence(meaning: _Meaning, config: Config) -> None:
+    confidence = F.lit(0.0)
+    for number, rule in enumerate(config.labels):
+        if rule.label != "unknown":
+            own = _value(f"labels.{number}.confidence") if isinstance(rule.confidence, str) else F.lit(rule.confidence)
+            confidence = F.when(meaning.columns["rule"] == number, own).otherwise(confidence)
+    meaning.problems.append((not_finite(confidence), "confidence is not a finite number"))
+    meaning.problems.append((confidence < 0, "confidence is negative"))
+    meaning.columns["confidence"] = confidence.cast("float")
+
+
+def _add_rating(meaning: _Meaning, source: Input) -> None:
+    is_blank = meaning.is_blank("rating", source)
+    rating = meaning.add("rating", F.when(~is_blank, _value("rating").cast("double")))
+    meaning.problems.append((not_finite(rating) & ~is_blank, f"{source.columns.rating} is not a number"))
+    meaning.columns["rating"] = rating.cast("float")
+
+
+def _add_time(meaning: _Meaning, source: Input) -> None:
+    time = meaning.add("time", parse_time(_value("time"), meaning.type_of("time"), source.time_format))
+    meaning.problems.append((time.isNull() & meaning.is_blank("time", source), "empty time"))
+    meaning.problems.append((time.isNull(), "unreadable time (see input.time_format)"))
+
+
+def _check_times(rows: DataFrame, source: Input) -> None:
+    """Refuse a format that Spark does not know, and dates that would pass for counts of seconds."""
+    if source.time_format:
         try:
-            derived = derive(rows, config.input.derive)
-            for role, wanted in config.input.columns.model_dump(exclude_none=True).items():
-                find_column(derived, f"input.columns.{role}", wanted)
-        except YeanayError as error:
-            raise YeanayError(f"In {file}, {error}") from None
+            rows.sparkSession.range(1).select(
+                parse_time(F.col("id").cast("string"), "string", source.time_format)
+            ).first()
+        except PySparkException as error:
+            raise YeanayError(
+                f"input.time_format '{source.time_format}' is not a Spark datetime pattern such as dd/MM/yyyy HH:mm: "
+                f"{first_line(error)}."
+            ) from None
+    elif source.columns.time not in source.derive:
+        sample = rows.select(_value("time")).limit(SAMPLE_ROWS).collect()
+        refuse_dates_as_numbers(str(source.columns.time), [row[0] for row in sample])
 
 
-def _id(field: Field, role: str, config: Config) -> Column:
-    if field.data_type.startswith(("struct", "array", "map", "binary")):
-        raise YeanayError(f"input.columns.{role} is of type {field.data_type}: derive text from it in input.derive.")
-    if config.input.float_ids == "strip" and not field.data_type.endswith("int"):
-        return F.regexp_replace(field.value.cast("string"), r"^(\d+)\.0+$", "$1")
-    return field.value
-
-
-def _not_finite(number: Column) -> Column:
-    return ~F.coalesce(F.abs(number) < _FLOAT_MAX, F.lit(False))
-
-
-def _typed_rows(rows: DataFrame, config: Config, sample: list[Row]) -> tuple[DataFrame, dict[str, Field], list[str]]:
-    """The rows as the user's SQL sees them, the column of each role, and which columns became numbers."""
-    source = config.input
-    roles = source.columns.model_dump(exclude_none=True)
-    texts = [text for rule in config.labels for text in (rule.when, rule.confidence) if isinstance(text, str)]
-    texts += filter(None, [source.where])
-    as_text = derive(rows, source.derive)
-    paths = {role: find_column(as_text, f"input.columns.{role}", wanted) for role, wanted in roles.items()}
-    numbers = number_columns(rows, sample, source.derive, texts or ["1"])
-    # Ids, and the rows that are stored, come from the text as it was.
-    originals = {f"_{role}": F.col(paths[role]) for role in paths} | {RAW: F.col(RAW)}
-    kept = derive(rows.withColumn(RAW, F.struct(*map(column, rows.columns))), source.derive).withColumns(originals)
-    kept = kept.withColumns({name: F.col(RAW)[name] for name in rows.columns}) if source.derive else kept
-    typed = derive(as_numbers(kept, numbers), source.derive)
-    computed = {column_name(name).lower() for name in source.derive}
-    for role in ("rating", "time"):
-        if role in roles and column_name(roles[role]).lower() in computed:
-            typed = typed.withColumn(f"_{role}", F.col(paths[role]))
-    types = dict(typed.dtypes)
-    return typed, {role: Field(roles[role], F.col(f"_{role}"), types[f"_{role}"]) for role in roles}, numbers
-
-
-def _matches(rows: DataFrame, rule: Rule, number: int) -> Column:
-    condition = checked(rows, f"labels.{number}.when", rule.when, "boolean") if rule.when else F.lit(True)
-    if rule.event:
-        condition &= F.col("_event_name").isin([name.strip().lower() for name in rule.event])
-    return condition
-
-
-def interpret(rows: DataFrame, config: Config) -> DataFrame:
+def interpret(rows: DataFrame, config: Config, check_times: bool = True) -> DataFrame:
     """Each row as `_raw`, with `_is_kept` by `input.where`, its `_problem` if any, and what it means.
 
     That is `user_id`, `item_id`, `rule` and, where the config has them, `event`, `confidence`, `rating`, `time`,
     `session` and `event_id`. Evaluate the result under `session.log_semantics`.
     """
-    sample = rows.limit(SAMPLE_ROWS).collect()
-    typed, fields, numbers = _typed_rows(rows, config, sample)
-    user, item, rating, time = fields["user"], fields["item"], fields.get("rating"), fields.get("time")
-    is_malformed = F.col(MALFORMED).isNotNull() if MALFORMED in rows.columns else F.lit(False)
-    problem = F.when(is_malformed, "malformed record")
-    problem = problem.when(user.is_blank, "empty user id").when(item.is_blank, "empty item id")
-    unreadable = F.lit(False)
-    for name in numbers:
-        is_bad = (F.trim(F.col(RAW)[name]) != "") & _not_finite(column(name))
-        problem, unreadable = problem.when(is_bad, f"{name} is not a number"), unreadable | is_bad
-    meaning = {"user_id": _id(user, "user", config), "item_id": _id(item, "item", config)}
+    source = config.input
+    roles: dict[str, str] = source.columns.model_dump(exclude_none=True)
+    view = derived_view(rows.withColumn(working("raw"), F.struct(*map(column, rows.columns))), config)
+    paths = {role: find_column(view.rows, f"input.columns.{role}", name) for role, name in roles.items()}
+    view = view.evaluate(row_expressions(config))
+    of_roles = {working(role): F.col(path) for role, path in paths.items()}
+    with_roles = view.rows.withColumns(of_roles | {working(USER_AS_WRITTEN): F.col(paths["user"]).cast("string")})
+    id_keys = {working(role): f"input.columns.{role}" for role in ID_ROLES if role in roles}
+    meaning = _Meaning(with_ids(with_roles, id_keys, source.id_rule))
 
-    if "event" in fields:
-        meaning["event"] = fields["event"].value.cast("string")
-        typed = typed.withColumn("_event_name", F.lower(F.trim(meaning["event"])))
-    rule = F.lit(len(config.labels))
-    for number in reversed(range(len(config.labels))):
-        rule = F.when(_matches(typed, config.labels[number], number), number).otherwise(rule)
-    typed = typed.withColumn("_rule", rule.cast("byte"))
-    meaning["rule"] = F.col("_rule")
-    if any(isinstance(each.confidence, str) for each in config.labels):
-        confidence = F.lit(0.0)
-        for number, each in enumerate(config.labels):
-            if each.label != "unknown":
-                own = checked(typed, f"labels.{number}.confidence", str(each.confidence), "double")
-                confidence = F.when(F.col("_rule") == number, own).otherwise(confidence)
-        problem = problem.when(_not_finite(confidence), "confidence is not a finite number")
-        problem = problem.when(confidence < 0, "confidence is negative")
-        meaning["confidence"] = confidence.cast("float")
-    if rating:
-        number_rating = rating.value.cast("double")
-        problem = problem.when(~rating.is_blank & _not_finite(number_rating), f"{rating.name} is not a number")
-        meaning["rating"] = number_rating.cast("float")
-    if time:
-        if not config.input.time_format and time.name in rows.columns:
-            refuse_dates_as_numbers(time.name, [row[time.name] for row in sample])
-        typed = typed.withColumn("_parsed_time", parse_time(time.value, time.data_type, config.input.time_format))
-        meaning["time"] = F.col("_parsed_time")
-        problem = problem.when(time.is_blank, "empty time")
-        problem = problem.when(meaning["time"].isNull(), "unreadable time (see input.time_format)")
-    if "event_id" in fields:
-        meaning["event_id"] = F.when(~fields["event_id"].is_blank, fields["event_id"].value.cast("string"))
-    if "session" in fields:
-        session = fields["session"]
-        meaning["session"] = F.when(session.is_blank, F.lit(0)).otherwise(F.xxhash64(session.value.cast("string")))
+    meaning.columns[USER_AS_WRITTEN] = _value(USER_AS_WRITTEN)
+    is_malformed = F.col(MALFORMED).isNotNull() if MALFORMED in rows.columns else F.lit(False)
+    meaning.problems.append((is_malformed, "malformed record"))
+    for role in ("user", "item"):
+        meaning.columns[f"{role}_id"] = _value(role)
+        meaning.problems.append((_value(role).isNull(), f"empty {role} id"))
+    meaning.problems += [(is_unreadable, f"{name} is not a number") for name, is_unreadable in view.unreadable]
+    _add_rule(meaning, config)
+    if any(isinstance(rule.confidence, str) for rule in config.labels):
+        _add_confidence(meaning, config)
+    if "rating" in roles:
+        _add_rating(meaning, source)
+    if "time" in roles:
+        _add_time(meaning, source)
+    if "time" in roles and check_times:
+        _check_times(with_roles, source)
+    if "event_id" in roles:
+        meaning.columns["event_id"] = _value("event_id").cast("string")
+    if "session" in roles:
+        session = _value("session").cast("string")
+        meaning.columns["session"] = F.when(session.isNull(), F.lit(0)).otherwise(F.xxhash64(session))
 
     is_kept = F.lit(True)
-    if config.input.where:
+    if source.where:
         # Where the filter has no answer because the row is broken, the row is rejected rather than filtered.
-        is_kept = is_malformed | F.coalesce(
-            checked(typed, "input.where", config.input.where, "boolean"), unreadable, F.lit(False)
-        )
+        is_unreadable = reduce(Column.__or__, (holds for _, holds in view.unreadable), F.lit(False))
+        is_kept = is_malformed | F.coalesce(_value("input.where"), is_unreadable, F.lit(False))
     # Always true. Spark pushes no filter below it, where the filter would parse each time and match each rule again.
     is_kept &= F.spark_partition_id() >= 0
-    named = [value.alias(name) for name, value in meaning.items()]
-    return typed.select(RAW, is_kept.alias(IS_KEPT), problem.alias(PROBLEM), *named)
+    problem = F.coalesce(*(F.when(holds, reason) for holds, reason in meaning.problems))
+    named = [value.alias(name) for name, value in meaning.columns.items()]
+    return meaning.rows.select(_value("raw").alias(RAW), is_kept.alias(IS_KEPT), problem.alias(PROBLEM), *named)

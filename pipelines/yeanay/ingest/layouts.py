@@ -1,53 +1,59 @@
-"""Finds the input's files, and works out from its first lines how each is laid out."""
+"""Works out from a file's name and first lines how it is laid out."""
 
 import csv
-import fnmatch
 import hashlib
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-import pyarrow as pa
-from pyarrow import fs
-
-from yeanay.common.columns import column_name
+from yeanay.common.columns import column_name, distinct_names
 from yeanay.common.errors import YeanayError, first_line
 from yeanay.config.sources import Source
-from yeanay_udfs.data.input_files import LONGEST_RECORD, open_text
-from yeanay_udfs.runtime import storage
+from yeanay_udfs.data.compression import READ_ERRORS, open_bytes, open_text
+from yeanay_udfs.data.records import LONGEST_RECORD
 
-_FORMATS = {"tsv": "tsv", "tab": "tsv", "json": "json", "jsonl": "json", "ndjson": "json", "parquet": "parquet"}
+_FORMATS = {
+    **dict.fromkeys(("tsv", "tab"), "tsv"),
+    **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
+    **dict.fromkeys(("parquet", "parq", "pq"), "parquet"),
+}
 _SEPARATORS = (",", "\t", ";", "|", "::")
 _HEAD_LINES = 30
+_EXPORT_IT = "which is not read: export it as CSV or Parquet"
+# How other kinds of file begin, and what to say of each.
+_OTHER_KINDS = {
+    rb"PK\x03\x04.*(\[Content_Types\]|xl/|docProps/|_rels/|opendocument)": f"a spreadsheet (xlsx or ods), {_EXPORT_IT}",
+    rb"\xd0\xcf\x11\xe0": f"an Excel spreadsheet, {_EXPORT_IT}",
+    rb"PK\x03\x04": "a zip archive: unzip it, or end its name in .zip",
+    rb"\x1f\x8b": "compressed with gzip: end its name in .gz",
+    rb"BZh\d1AY": "compressed with bzip2: end its name in .bz2",
+    rb"\xfd7zXZ": "compressed with xz: end its name in .xz",
+    rb"\x28\xb5\x2f\xfd": "compressed with zstd: end its name in .zst",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or rar archive: unpack it first",
+    rb".{257}ustar[\0 ]": "a tar archive: unpack it first",
+    rb"PAR1[\x00-\x1f]": "Parquet: end its name in .parquet, or set its format to parquet",
+    rb"ORC[\x00-\x1f]": f"ORC, {_EXPORT_IT}",
+    rb"Obj\x01": f"Avro, {_EXPORT_IT}",
+    rb"ARROW1\0|FEA1": f"Feather (Arrow), {_EXPORT_IT}",
+    rb"\x89HDF": f"HDF5, {_EXPORT_IT}",
+    rb"SQLite format 3\0": f"a SQLite database, {_EXPORT_IT}",
+    rb"\x80[\x02-\x05]": f"a pickle, {_EXPORT_IT}",
+    rb"<\?xml": f"XML, {_EXPORT_IT}",
+    rb"%PDF-": f"a PDF, {_EXPORT_IT}",
+}
 
 
 class Layout(NamedTuple):
-    """Files of one layout can be read together."""
-
-    format: str
+    format: Literal["csv", "json", "parquet"]
     names: tuple[str, ...] = ()
     separator: str | None = None
 
 
 class Head(NamedTuple):
     layout: Layout
-    encoding: str | None
-    skipped_lines: int
     start: str  # a digest of the first row: a renamed, compressed or longer form of a file has the same
-
-
-def list_files(path: str) -> dict[str, tuple[int, int]]:
-    """The size and time of each file that a file, folder or glob names. Hidden and empty files are left out."""
-    fixed = path if storage.exists(path) else re.split(r"/[^/]*[*?\[]", path)[0]
-    filesystem, root = storage.locate(fixed)
-    top = filesystem.get_file_info(root)
-    pattern, found = [part for part in path[len(fixed) :].split("/") if part], {}
-    for entry in [top] if top.is_file else filesystem.get_file_info(fs.FileSelector(root, True, True)):
-        parts = [part for part in entry.path[len(root) :].split("/") if part]
-        is_hidden = any(part.startswith((".", "_")) for part in parts)
-        matches = len(parts) >= len(pattern) and all(map(fnmatch.fnmatchcase, parts, pattern))
-        if entry.is_file and entry.size and matches and not is_hidden:
-            found["/".join([fixed.rstrip("/"), *parts])] = (entry.size, entry.mtime_ns or 0)
-    return dict(sorted(found.items()))
+    encoding: str | None = None
+    skipped_lines: int = 0
+    is_json_document: bool = False
 
 
 def _fields(line: str, separator: str) -> list[str]:
@@ -56,37 +62,64 @@ def _fields(line: str, separator: str) -> list[str]:
     return [column_name(field) for field in fields]
 
 
+def _separator_of(line: str, is_tsv: bool) -> str:
+    if is_tsv and "\t" in line:
+        return "\t"
+    outside_quotes = re.sub(r'"[^"]*"', "", line)
+    return max(_SEPARATORS, key=outside_quotes.count)
+
+
+def _given_separator(source: Source, lines: list[str]) -> str | None:
+    """That of the options or, where the config lists the names, the one that gives most lines as many fields."""
+    if option := source.option("sep") or source.option("delimiter"):
+        return str(option).replace("\\t", "\t")
+    if not source.names:
+        return None
+    width = len(source.names)
+    filled = [line for line in lines if line.strip()]
+    return max(reversed(_SEPARATORS), key=lambda sign: sum(len(_fields(line, sign)) == width for line in filled))
+
+
 def _delimited(uri: str, lines: list[str], source: Source, is_tsv: bool) -> tuple[Layout, int]:
-    """The layout, and how many lines precede the rows. The header is the first line that names a wanted column."""
-    given = str(source.option("sep") or source.option("delimiter") or "").replace("\\t", "\t")
+    """The layout, and how many lines precede the rows. The header is the line that names most wanted columns."""
+    given = _given_separator(source, lines)
     wanted = {column_name(name).lower() for name in source.names or source.named_columns()}
 
-    if source.names and not given:  # Their number tells more than which sign is commonest.
-        given = max(
-            reversed(_SEPARATORS),
-            key=lambda sign: sum(len(_fields(line, sign)) == len(source.names or ()) for line in lines if line.strip()),
-        )
+    def wanted_in(line: str) -> set[str]:
+        return wanted & {field.lower() for field in _fields(line, given or _separator_of(line, is_tsv))}
 
-    def separator_of(line: str) -> str:
-        return given or "\t" * (is_tsv and "\t" in line) or max(_SEPARATORS, key=re.sub(r'"[^"]*"', "", line).count)
-
-    def names_found(at: int) -> int:
-        return len(wanted & {field.lower() for field in _fields(lines[at], separator_of(lines[at]))})
-
-    filled = [at for at, line in enumerate(lines) if line.strip()]
-    header = max(filled, key=names_found)
-    separator = separator_of(lines[header])
-    has_header = not source.names or names_found(header) == len(wanted) or str(source.option("header")) == "True"
-    fields = [column_name(name) for name in source.names] if source.names else _fields(lines[header], separator)
-    names = tuple(field or f"_c{at}" for at, field in enumerate(fields))
-    if not source.names and not names_found(header):
+    header = max((line for line in lines if line.strip()), key=lambda line: len(wanted_in(line)))
+    separator = given or _separator_of(header, is_tsv)
+    fields = source.names or _fields(header, separator)
+    if not source.names and not wanted_in(header):
         raise YeanayError(
             f"{uri} has no header with the columns {', '.join(sorted(wanted))}: correct them under columns or, if it "
-            f"has no header, list its {len(names)} columns under names, as in {lines[header].strip()[:200]}"
+            f"has no header, list its {len(fields)} columns under names, as in {header.strip()[:200]}"
         )
-    if len({name.lower() for name in names}) < len(names):
-        raise YeanayError(f"{uri} has two columns of one name: give every column a name of its own under names.")
-    return Layout("csv", names, separator), header + 1 if has_header else 0
+    names = [column_name(field).lower() for field in fields]
+    if repeated := sorted(name for name in wanted if names.count(name) > 1):
+        raise YeanayError(f"{uri} has two columns named {repeated[0]}: give each a name of its own under names.")
+    has_header = not source.names or wanted_in(header) == wanted or source.is_on("header")
+    return Layout("csv", tuple(distinct_names(fields)), separator), lines.index(header) + 1 if has_header else 0
+
+
+def _first_lines(uri: str, encoding: str) -> list[str]:
+    not_text = YeanayError(f"{uri} is not {encoding} text: set its format, or its encoding under options.")
+    try:
+        with open_bytes(uri) as file:
+            start = file.read(512)
+        for signature, kind in _OTHER_KINDS.items():
+            if re.match(signature, start, re.DOTALL):
+                raise YeanayError(f"{uri} is {kind}.")
+        with open_text(uri, encoding) as text:
+            lines = [text.readline(LONGEST_RECORD) for _ in range(_HEAD_LINES)]
+    except UnicodeError:
+        raise not_text from None
+    except (*READ_ERRORS, LookupError) as error:
+        raise YeanayError(f"Cannot read {uri}: {first_line(error)}.") from None
+    if "\0" in "".join(lines):
+        raise not_text
+    return lines
 
 
 def read_head(uri: str, source: Source, size: int) -> Head | None:
@@ -95,21 +128,18 @@ def read_head(uri: str, source: Source, size: int) -> Head | None:
     by_suffix = next((_FORMATS[suffix] for suffix in suffixes if suffix in _FORMATS), "csv")
     file_format = source.format or by_suffix
     if file_format == "parquet":
-        return Head(Layout("parquet"), None, 0, str(size))
+        return Head(Layout("parquet"), start=str(size))
     encoding = str(source.option("encoding") or source.option("charset") or "utf-8").lower()
-    try:
-        with open_text(uri, encoding) as text:
-            lines = [text.readline(LONGEST_RECORD) for _ in range(_HEAD_LINES)]
-        if "\0" in "".join(lines):
-            raise UnicodeError
-    except UnicodeError:
-        raise YeanayError(f"{uri} is not {encoding} text: set its format, or its encoding under options.") from None
-    except (OSError, LookupError, pa.ArrowException) as error:
-        raise YeanayError(f"Cannot read {uri}: {first_line(error)}.") from None
+    lines = _first_lines(uri, encoding)
     if not "".join(lines).strip():
         return None
-    layout, skipped = (
-        (Layout("json"), 0) if file_format == "json" else _delimited(uri, lines, source, file_format == "tsv")
-    )
+    if file_format == "json":
+        layout, skipped = Layout("json"), 0
+    else:
+        layout, skipped = _delimited(uri, lines, source, is_tsv=file_format == "tsv")
     first_row = next((line.strip() for line in lines[skipped:] if line.strip()), "")
-    return Head(layout, encoding, skipped, hashlib.sha256(first_row.encode()).hexdigest()[:16]) if first_row else None
+    if not first_row and not lines[-1]:
+        return None
+    is_array = re.match(r"\[\s*([{\]]|$)", first_row) is not None
+    is_json_document = file_format == "json" and (is_array or source.is_on("multiline"))
+    return Head(layout, hashlib.sha256(first_row.encode()).hexdigest()[:16], encoding, skipped, is_json_document)

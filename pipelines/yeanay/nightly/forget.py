@@ -8,11 +8,15 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from yeanay.common import terminal
+from yeanay.common.columns import column
 from yeanay.common.errors import YeanayError
 from yeanay.common.times import to_microseconds
 from yeanay.config.schema import Config
-from yeanay.ingest.apply import read_ledger
-from yeanay.ingest.labels import RAW, interpret
+from yeanay.ingest.erased import is_erased, names_erased_user
+from yeanay.ingest.labels import RAW, USER_AS_WRITTEN, interpret
+from yeanay.ingest.schemas import union
+from yeanay.ingest.state import prepare_for_erasure
+from yeanay.ingest.view import working
 from yeanay.nightly.context import Context, open_context, require_warehouse
 from yeanay.nightly.publish import finish_publishing
 from yeanay.store.erasure import Erased
@@ -22,36 +26,41 @@ from yeanay_udfs.data.erasure import drop_users
 from yeanay_udfs.runtime import storage
 
 _SAMPLES = re.compile(r'<section id="samples">.*?</section>', re.DOTALL)
-_WITH_USERS = re.compile(r"events|rejects|(\w+_)?(feedback|recommendations|predictions)")
+_WITH_USERS = re.compile(r"events|removed_events|rejects|(\w+_)?(feedback|recommendations|predictions)")
+_ERASE = working("erase")
 
 
 def _marked(context: Context, table: str, erased: Erased) -> DataFrame:
-    """The table's rows, with `_erase`."""
+    """The table's rows, with a column that says which to erase."""
     rows = context.warehouse.read(table, exact=True)
-    if table == "events":
-        return interpret(rows, context.config).select(f"{RAW}.*", erased.includes(F.col("user_id")).alias("_erase"))
-    is_erased = (
-        erased.in_row(F.col("user_id"), F.col("record")) if table == "rejects" else erased.includes(F.col("user_id"))
-    )
-    return rows.withColumn("_erase", is_erased)
+    rule = context.config.input.id_rule
+    if table == "removed_events":  # The config may use columns that `events` has gained since.
+        rows = union([rows, context.warehouse.read("events").limit(0)])
+    if table in ("events", "removed_events"):
+        log = interpret(rows, context.config, check_times=False)
+        return log.select(f"{RAW}.*", is_erased(erased, F.col(USER_AS_WRITTEN), rule).alias(_ERASE))
+    if table == "rejects":
+        return rows.withColumn(_ERASE, names_erased_user(erased, F.col("user_id"), F.col("record"), rule))
+    return rows.withColumn(_ERASE, is_erased(erased, F.col("user_id"), rule))
 
 
 def _erase_tables(context: Context, erased: Erased) -> dict[str, int]:
-    warehouse, removed = context.warehouse, {}
+    warehouse = context.warehouse
+    removed = {}
     for table in filter(_WITH_USERS.fullmatch, warehouse.tables()):
         rows = _marked(context, table, erased)
-        removed[table] = rows.where("_erase").count()
+        removed[table] = rows.where(column(_ERASE)).count()
         if removed[table]:
             # Rewritten, since DELETE would put its condition into Delta's log and may only hide the rows.
-            warehouse.replace(table, rows.where("NOT _erase").drop("_erase"), exact=True)
+            warehouse.replace(table, rows.where(~column(_ERASE)).drop(_ERASE), exact=True)
         warehouse.vacuum(table, everything=True)
     return removed
 
 
 def _erase_files(context: Context, erased: Erased) -> None:
-    root, executors = context.warehouse.root, context.executors
+    root = context.warehouse.root
     files = [uri for uri in storage.list_files(f"{root}/models") if uri.split("/")[-2] == "users"]
-    executors.run_each(partial(drop_users, salt=erased.salt, digests=frozenset(erased.digests)), files)
+    context.executors.run_each(partial(drop_users, salt=erased.salt, digests=frozenset(erased.digests)), files)
     # A report does not record whose histories it shows, so they all go.
     for uri in storage.list_files(f"{root}/reports"):
         page, found = _SAMPLES.subn("", read_text(uri))
@@ -68,12 +77,19 @@ def finish_forgetting(context: Context) -> dict[str, int]:
     if not erased.is_unfinished:
         return {}
     with context.step("Erase users", "forget"):
-        read_ledger(context.warehouse)
+        prepare_for_erasure(context.warehouse)
         removed = _erase_tables(context, erased)
         _erase_files(context, erased)
         erased.is_unfinished = False
         erased.write(context.warehouse)
     return removed
+
+
+def _id_of(user: object, config: Config) -> str:
+    try:
+        return config.input.id_rule.make_id(user) or str(user)
+    except ValueError as error:
+        raise YeanayError(str(error)) from None
 
 
 def forget(config: Config, users: Sequence[str], spark: SparkSession | None = None) -> dict[str, int]:
@@ -82,7 +98,7 @@ def forget(config: Config, users: Sequence[str], spark: SparkSession | None = No
     with open_context(config, spark, "forget", to_microseconds(None)) as context:
         finish_publishing(context)
         erased = Erased.read(context.warehouse)
-        erased.add(map(str, users))
+        erased.add(_id_of(user, config) for user in users)
         erased.write(context.warehouse)
         removed = finish_forgetting(context)
     terminal.show(terminal.table(["table", "rows erased"], [[table, f"{count:,}"] for table, count in removed.items()]))

@@ -8,7 +8,10 @@ from yeanay.common.errors import YeanayError
 from yeanay.common.times import parse_time
 from yeanay.config.sources import Pairs
 from yeanay.dataset.blocks import Dataset
-from yeanay.ingest.sources import read_new
+from yeanay.ingest.erased import is_erased
+from yeanay.ingest.ids import with_ids
+from yeanay.ingest.sources import read_source
+from yeanay.ingest.view import working
 from yeanay.models import parse_models
 from yeanay.nightly import stages
 from yeanay.nightly.context import Context
@@ -29,21 +32,25 @@ def _load_predictor(folder: str, dataset: Dataset, results: PredictionResults) -
 
 
 def _predict_pairs(context: Context, predictor: Predictor, source: Pairs) -> DataFrame:
-    pairs = read_new(context.executors, source, "predict.pairs").union()
+    pairs = read_source(context.executors, source, "predict.pairs")
     pairs = pairs.select(*map(column, own_columns(pairs)))
     columns = {
         role: F.col(find_column(pairs, f"predict.pairs.columns.{role}", name)) for role, name in source.columns.items()
     }
-    user = columns["user"]
-    item = columns["item"]
+    id_rule = context.config.input.id_rule
+    pairs = pairs.where(~is_erased(Erased.read(context.warehouse), columns["user"], id_rule))
+    roles = ("user", "item")
+    pairs = pairs.withColumns({working(role): columns[role] for role in roles})
+    pairs = with_ids(pairs, {working(role): f"predict.pairs.columns.{role}" for role in roles}, id_rule)
+    user, item = (column(working(role)) for role in roles)
     time = None
     if "time" in columns:
         _, time_type = pairs.select(columns["time"]).dtypes[0]
         time = parse_time(columns["time"], time_type, context.config.input.time_format)
-    pairs = pairs.where(~Erased.read(context.warehouse).includes(user))
     predicted = predictor.predict(pairs, user, item, time)
     # The table has the user as `user_id` like every other, which is where `forget` looks.
-    others = predicted.drop(user, item, *map(F.col, ("user_id", "item_id", "run_id"))).columns
+    replaced = [user, item, columns["user"], columns["item"], *map(F.col, ("user_id", "item_id", "run_id"))]
+    others = predicted.drop(*replaced).columns
     return predicted.select(user.alias("user_id"), item.alias("item_id"), *map(column, others))
 
 

@@ -10,9 +10,10 @@ from yeanay.common.errors import YeanayError
 from yeanay.common.times import format_time
 from yeanay.dataset.blocks import Dataset
 from yeanay.feedback import Feedback
-from yeanay.ingest import apply as ingestion
+from yeanay.ingest import job as ingestion
 from yeanay.ingest.counts import IngestCounts
 from yeanay.ingest.history import events_as_of
+from yeanay.ingest.state import read_ledger
 from yeanay.models import Model
 from yeanay.models.base import Fitted
 from yeanay.models.risk import Risk
@@ -47,7 +48,7 @@ def ingest(context: Context, reload: bool = False, force: bool = False) -> Inges
 def _batch_to_read(context: Context, as_of: int) -> int:
     """Return the last batch, or for a past night that is made again, the last that this night saw."""
     warehouse = context.warehouse
-    last_batch = ingestion.read_ledger(warehouse).batch
+    last_batch = read_ledger(warehouse).batch
     if not last_batch:
         raise YeanayError(f"There is no table {warehouse.location('events')} yet: run `yeanay ingest` first.")
     if context.config.destination:

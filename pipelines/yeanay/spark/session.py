@@ -1,17 +1,19 @@
 """Starts a quiet Spark session with Delta, for callers who do not bring one."""
 
 import atexit
+import logging
 import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
+from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 from yeanay.common.columns import BATCH, INGESTED_AT, ORIGIN, SOURCE
@@ -145,10 +147,32 @@ def sql_settings(spark: SparkSession, wanted: Mapping[str, str]) -> Iterator[Non
         yield
     finally:
         for key, original in before.items():
-            spark.conf.unset(key) if original is None else spark.conf.set(key, original)
+            if original is None:
+                spark.conf.unset(key)
+            else:
+                spark.conf.set(key, original)
 
 
-def log_semantics(spark: SparkSession, timezone: str) -> AbstractContextManager[None]:
+@contextmanager
+def _quiet_query_errors() -> Iterator[None]:
+    """PySpark logs each mistake in SQL with its Java trace, even one that is caught and put into a sentence."""
+
+    def nothing(_: logging.LogRecord) -> bool:
+        return False
+
+    loggers = [PySparkLogger.getLogger(f"{kind}QueryContextLogger") for kind in ("SQL", "DataFrame")]
+    try:
+        for logger in loggers:
+            logger.addFilter(nothing)
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(nothing)
+
+
+@contextmanager
+def log_semantics(spark: SparkSession, timezone: str) -> Iterator[None]:
     """SQL over a log means the same in every session: a bad value is NULL, not an error, and the zone is the log's."""
     strictness = {"spark.sql.ansi.enabled": "false", "spark.sql.legacy.timeParserPolicy": "CORRECTED"}
-    return sql_settings(spark, strictness | {"spark.sql.session.timeZone": timezone})
+    with sql_settings(spark, strictness | {"spark.sql.session.timeZone": timezone}), _quiet_query_errors():
+        yield

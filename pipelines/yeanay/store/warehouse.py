@@ -59,6 +59,12 @@ def last_version(spark: SparkSession, sql_name: str) -> int:
     return int(spark.sql(f"DESCRIBE HISTORY {sql_name} LIMIT 1").collect()[0]["version"])
 
 
+def _commits(path: str) -> list[int]:
+    """The versions in the log of the Delta table at this path."""
+    names = storage.list_folder(f"{path}/_delta_log")
+    return [int(name.removesuffix(".json")) for name in names if re.fullmatch(r"\d+\.json", name)]
+
+
 class Warehouse:
     """Methods take a table by its name in the docs, and add the destination's prefix unless told that it is `exact`."""
 
@@ -86,14 +92,21 @@ class Warehouse:
         if self.catalog:
             return self.spark.catalog.tableExists(location)
         # A write that was killed can leave the folder without a commit.
-        return any(re.fullmatch(r"\d+\.json", name) for name in storage.list_folder(f"{location}/_delta_log"))
+        return bool(_commits(location))
+
+    def _own_tables(self) -> list[str]:
+        return self.read_state("tables") or []
+
+    def adopt(self, exact_names: Sequence[str]) -> None:
+        """Record that these tables are yeanay's, to write and to erase users from."""
+        self.write_state("tables", list(dict.fromkeys([*self._own_tables(), *exact_names])))
 
     def owns(self, exact_name: str) -> bool:
-        return exact_name in (self.read_state("tables") or []) and self.exists(exact_name, exact=True)
+        return exact_name in self._own_tables() and self.exists(exact_name, exact=True)
 
     def tables(self) -> list[str]:
         """The exact names of those that yeanay made, for any destination."""
-        return [name for name in self.read_state("tables") or [] if self.exists(name, exact=True)]
+        return [name for name in self._own_tables() if self.exists(name, exact=True)]
 
     def read(self, table: str, exact: bool = False) -> DataFrame:
         return self.spark.table(self._sql_name(table, exact))
@@ -101,20 +114,18 @@ class Warehouse:
     def version(self, table: str) -> int:
         if self.catalog:
             return last_version(self.spark, self._sql_name(table))
-        commits = (
-            re.fullmatch(r"(\d+)\.json", name) for name in storage.list_folder(f"{self.location(table)}/_delta_log")
-        )
-        return max(int(commit[1]) for commit in commits if commit)
+        return max(_commits(self.location(table)))
 
     def _write(self, name: str, rows: DataFrame, mode: str, **options: str) -> None:
         self.require_lock()
-        location, known = self.location(name, exact=True), self.read_state("tables") or []
-        if name not in known:
+        location = self.location(name, exact=True)
+        if name not in self._own_tables():
             if self.exists(name, exact=True):
                 raise YeanayError(
-                    f"{location} exists but was not made from {self.root}: drop it, or use another place."
+                    f"{location} exists but was not made from {self.root}: use another place or, if that warehouse "
+                    "has lost its folder `state`, restore it."
                 )
-            self.write_state("tables", [*known, name])
+            self.adopt([name])
         writer: DataFrameWriter = rows.write.format("delta").mode(mode).options(**options)
         # Statistics on other columns would copy user ids into Delta's log, from where they cannot be erased.
         if BATCH in rows.columns:
@@ -122,7 +133,10 @@ class Warehouse:
         else:
             writer = writer.option("delta.dataSkippingNumIndexedCols", "0")
         try:
-            writer.saveAsTable(location) if self.catalog else writer.save(storage.hadoop_path(location))
+            if self.catalog:
+                writer.saveAsTable(location)
+            else:
+                writer.save(storage.hadoop_path(location))
         except AnalysisException as error:
             raise YeanayError(f"Cannot write {location}: {first_line(error)}.") from error
         self.written[name] = location
@@ -131,10 +145,8 @@ class Warehouse:
         """In one commit."""
         self._write(table if exact else self.table_name(table), rows, "overwrite", overwriteSchema="true")
 
-    def append(self, table: str, rows: DataFrame, restart: bool = False) -> None:
-        self.replace(table, rows) if restart else self._write(
-            self.table_name(table), rows, "append", mergeSchema="true"
-        )
+    def append(self, table: str, rows: DataFrame) -> None:
+        self._write(self.table_name(table), rows, "append", mergeSchema="true")
 
     def delete(self, table: str, condition: str) -> None:
         """The condition goes into Delta's log, so it must not name a user."""

@@ -1,38 +1,22 @@
 """Exactly once, night after night."""
 
 import gzip
-from types import SimpleNamespace
+import shutil
 
 import pandas as pd
 import pytest
 from deltalake import write_deltalake
 
+from ingest_support import numbered_events
 from support import read_table, shop_config
 from yeanay import YeanayError
 from yeanay.common.times import to_microseconds
 from yeanay.dataset.blocks import Dataset
-from yeanay.ingest.apply import ingest
+from yeanay.ingest.history import events_as_of
 from yeanay.spark.session import log_semantics
 from yeanay.store.warehouse import Warehouse
 
 HEADER = "user,item,event,time\n"
-
-
-@pytest.fixture
-def site(spark, executors, tmp_path):
-    logs = tmp_path / "logs"
-    logs.mkdir()
-
-    def night(*overrides, **flags):
-        config = shop_config(f"input.path={logs}", f"warehouse={tmp_path}", *overrides)
-        with log_semantics(spark, "UTC"):
-            counts = ingest(Warehouse(spark, config), executors, config, **flags)
-        assert counts.read == sum(counts.outcomes.values())
-        return {name: count for name, count in counts.outcomes.items() if count}
-
-    return SimpleNamespace(
-        logs=logs, night=night, root=tmp_path, items=lambda: sorted(read_table(tmp_path, "events")["item"])
-    )
 
 
 def rows(*items):
@@ -79,10 +63,18 @@ def test_a_half_written_line_a_correction_and_a_changed_filter(site):
     site.night()
     assert sorted(read_table(site.root, "events")["time"]) == ["97", "98", "99"]
     (site.logs / "log.csv").write_text(HEADER + rows("a", "x", "c"))
-    assert site.night("input.where=item != 'c'", reload=True) == {"accepted": 2, "filtered": 1}
-    assert site.items() == ["a", "x"]
-    site.night()
-    assert site.items() == ["a", "c", "x"]
+    with pytest.raises(YeanayError, match=r"would remove 1 stored events \(1 from .*log\.csv\).*without --reload"):
+        site.night(reload=True)
+    assert site.items() == ["a", "b", "c"]
+    assert site.night("input.where=item != 'x'", reload=True, force=True) == {
+        "duplicates": 2,
+        "filtered": 1,
+        "removed": 1,
+    }
+    (site.logs / "log.csv").write_text(HEADER + rows("a", "x", "c", "d"))
+    assert site.night() == {"accepted": 2, "duplicates": 2}
+    assert site.items() == ["a", "c", "d", "x"]
+    assert sorted(row.item for row in events_as_of(site.warehouse, 2).collect()) == ["a", "b", "c"]
 
 
 def test_an_event_id_removes_redeliveries(site):
@@ -92,21 +84,6 @@ def test_an_event_id_removes_redeliveries(site):
     assert site.night("input.columns.event_id=id") == {"accepted": 1, "duplicates": 1}
 
 
-def test_a_table_that_is_appended_to_and_then_rewritten(site):
-    def write(items, mode):
-        write_deltalake(
-            site.logs, pd.DataFrame({"user": "u", "item": list(items), "event": "view", "time": 1}), mode=mode
-        )
-
-    write("aab", "append")
-    assert site.night() == {"accepted": 3}
-    write("a", "append")
-    assert site.night() == {"accepted": 1}
-    assert site.night() == {}
-    write("aaac", "overwrite")
-    assert site.night() == {"accepted": 1, "duplicates": 3}
-
-
 def test_too_many_rejects_consume_nothing(site):
     (site.logs / "log.csv").write_text(HEADER + rows("a") + "u,i,view,yesterday\n" * 200)
     with pytest.raises(YeanayError, match="of the new rows were rejected, most for 'unreadable time"):
@@ -114,13 +91,6 @@ def test_too_many_rejects_consume_nothing(site):
     assert site.items() == []
     assert site.night(force=True) == {"accepted": 1, "rejected": 200}
     assert len(read_table(site.root, "rejects")) == 200
-
-
-def test_ids_that_a_spreadsheet_changed_in_some_files(pack):
-    log = pd.DataFrame({"user": ["17850", "17850.0"], "item": ["a", "b"], "event": "purchase", "time": 1})
-    with pytest.raises(YeanayError, match=r"set input\.float_ids to strip"):
-        pack(log, shop_config())
-    assert pack(log, shop_config("input.float_ids=strip")).everything.user_count == 1
 
 
 def test_another_log_is_not_mixed_in(site):
@@ -161,3 +131,66 @@ def test_a_file_reads_the_same_as_a_stream_and_line_by_line(site):
     assert site.night() == {"accepted": 5, "rejected": 4}
     assert site.items() == list("aabbc")
     assert read_table(site.root, "rejects")["record"].value_counts().tolist() == [2, 2]
+
+
+def test_snapshots_in_any_format_and_order_double_nothing(site):
+    def snapshot(size):
+        return numbered_events(size).sample(frac=1, random_state=size)
+
+    snapshot(10).to_parquet(site.logs / "1.parquet")
+    snapshot(40).assign(coupon=5).to_csv(site.logs / "2.csv")
+    assert site.night() == {"accepted": 40, "duplicates": 10}
+    later = pd.concat([snapshot(200), numbered_events(1)]).assign(coupon=[{"code": 1}] * 201)
+    later.assign(time=pd.to_datetime(later["time"], unit="s")).to_parquet(site.logs / "3.parquet")
+    assert site.night() == {"accepted": 161, "duplicates": 40}
+    numbered_events(210, 199).to_json(site.logs / "ordinary.json", orient="records", lines=True)
+    assert site.night() == {"accepted": 11}  # One row that is merely alike is kept.
+    assert site.items() == sorted([*numbered_events(210)["item"], "i0", "i199"])
+
+
+def test_without_times_a_days_folder_makes_events_new(site):
+    for day in (1, 2):
+        (site.logs / f"dt={day}").mkdir()
+        numbered_events(5).drop(columns="time").to_parquet(site.logs / f"dt={day}/part.parquet")
+        assert site.night("input.columns.time=null") == {"accepted": 5}
+    numbered_events(7).drop(columns="time").to_parquet(site.logs / "dt=2/part.parquet")
+    assert site.night("input.columns.time=null") == {"accepted": 2, "duplicates": 5}
+
+
+def test_stored_columns_widen(site):
+    numbered_events(2).assign(user=[7, 8], coupon=None).to_parquet(site.logs / "1.parquet")
+    site.night()
+    numbered_events(4, 2).assign(user=["7", "a9"], coupon=pd.Timestamp("2024-01-01")).to_parquet(
+        site.logs / "2.parquet"
+    )
+    assert site.night() == {"accepted": 2}
+    assert sorted(read_table(site.root, "events")["user"]) == ["7", "7", "8", "a9"]
+
+
+def test_a_file_of_which_spark_misses_rows_stops_the_run(site):
+    (site.logs / "log.csv").write_text(HEADER + 'u,"a,view,1\n' + rows("b", "c"))
+    with pytest.raises(YeanayError, match=r"log\.csv holds 3 records, but Spark read 1 rows"):
+        site.night("input.options.multiLine=true")
+    assert site.items() == []
+
+
+def test_a_ledger_that_disagrees_with_the_tables_is_refused(site):
+    ledger = site.root / "state/ingest.json"
+    (site.logs / "1.csv").write_text(HEADER + rows("a"))
+    site.night()
+    stale = ledger.read_text()
+    (site.logs / "1.csv").unlink()
+    (site.logs / "2.csv").write_text(HEADER + rows("b"))
+    site.night()
+    ledger.write_text(stale)
+    with pytest.raises(YeanayError, match=r"ends at batch 1 with 1 events, but .* holds 2 events up to batch 2"):
+        site.night()
+    shutil.rmtree(site.root / "state")
+    with pytest.raises(YeanayError, match="state with the ledger and the erased users is lost"):
+        site.night()
+    (site.logs / "3.csv").write_text(HEADER + rows("c"))
+    assert site.night(force=True) == {"accepted": 1, "duplicates": 1}
+    assert site.items() == ["a", "b", "c"]
+    (site.root / "events").rename(site.root / "elsewhere")
+    with pytest.raises(YeanayError, match="is not there: restore it, or register it in the catalog again"):
+        site.night()

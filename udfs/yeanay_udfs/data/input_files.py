@@ -1,37 +1,45 @@
 """Copies the part of an input file that has not been read before into scratch storage.
 
 A file is known by its content, not its name. Spark then reads the copy, which cannot change under it, is not
-compressed and is plain UTF-8 that starts at the header.
+compressed and, if it is text, is UTF-8 without a header.
 """
 
-import csv
 import hashlib
-import io
-import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import takewhile
+from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
+from yeanay_udfs.data.compression import READ_ERRORS, UnreadableFile, open_text
+from yeanay_udfs.data.parquet_files import make_readable
+from yeanay_udfs.data.records import (
+    LONGEST_RECORD,
+    Dialect,
+    LineTally,
+    RowCount,
+    count_continuation_lines,
+    count_json_document,
+)
+from yeanay_udfs.runtime.storage import WholeFile, open_file
 
-from yeanay_udfs.runtime.arrays import Arrays
-from yeanay_udfs.runtime.storage import WholeFile, locate
-
-LONGEST_RECORD = 1_000_000
-_CHUNK, _PART_BYTES = 2**16, 2**24
+_CHUNK = 2**16
+_PART_BYTES = 2**24
 
 
 class InputFile(NamedTuple):
     uri: str
-    copy: str
+    copy: str  # where the copy goes
     origin: str  # for its rows, unless it continues content that is known
     salt: str = ""  # what is part of the content without being in the file, such as a day=... folder
     encoding: str | None = None  # None for Parquet
     skipped_lines: int = 0  # the header and what is above it
-    separator: str | None = None
+    dialect: Dialect | None = None  # None for JSON and Parquet
+    is_json_document: bool = False  # one array or object, not an object on each line
+    may_cut: bool = (
+        False  # only a quote can make a record span lines, so until one comes the copy may be cut into parts
+    )
     most_bytes: int | None = None  # for a preview
-    may_cut: bool = False  # only a " can make a record span lines, so until one comes the copy may be cut into parts
 
 
 class Content(NamedTuple):
@@ -40,112 +48,165 @@ class Content(NamedTuple):
     origin: str
 
 
-class Copied(NamedTuple):
+class Copy(NamedTuple):
+    parts: tuple[str, ...]
+    rows: RowCount
+    is_streamed: bool = False  # parse each part as one stream: quotes span lines, or there are none and it is faster
+    escape: str = '"'
+    schema: str = ""  # a digest of a Parquet file's
+
+
+class Prefix(NamedTuple):
+    """Known content that a file starts with."""
+
     content: Content
-    new_bytes: int
-    is_whole: bool  # it continues nothing that is known
-    replaces: str | None  # an origin whose last line was read while only half written
-    is_streamed: bool  # parse each part as one stream: quotes span lines, or there are none and it is faster
-    new_lines: int
-    parts: list[str]
+    half_line: bytes = b""  # the start of a line that was still being written when that content was read
 
 
-class UnreadableFile(Exception):
-    pass
+class Scan(NamedTuple):
+    content: Content
+    copy: Copy | None  # None if the file holds nothing new
+    prefixes: tuple[Content, ...] = ()  # the known contents that it starts with
+    was_read: bool = False  # one of them is of an earlier night
+    continues: Content | None = None  # the one that was left out of the copy
+    half_line: Copy | None = None  # what an earlier night took for a whole line; the copy starts with all of that line
+    supersedes: tuple[Content, ...] = ()  # tonight's other files that are this one, caught in the middle of a line
 
 
-def open_text(uri: str, encoding: str) -> io.TextIOWrapper:
-    filesystem, path = locate(uri)
-    return io.TextIOWrapper(filesystem.open_input_stream(path), "utf-8-sig" if encoding == "utf-8" else encoding)
+class Group(NamedTuple):
+    """Files that start alike, shortest first, and the contents of earlier nights that they may continue."""
+
+    files: Sequence[InputFile]
+    known: Sequence[Content]
 
 
 def _chunks(file: InputFile) -> Iterator[bytes]:
+    """The file's content. Text comes in whole lines."""
     if file.encoding is None:
-        filesystem, path = locate(file.uri)
-        with filesystem.open_input_stream(path, compression=None) as stream:
-            yield from iter(lambda: stream.read(2**22), b"")
+        with open_file(file.uri) as stream:
+            yield from iter(partial(stream.read, 2**22), b"")
         return
     with open_text(file.uri, file.encoding) as text:
         for _ in range(file.skipped_lines):
             text.readline()
         while start := text.read(_CHUNK):
             rest = text.readline(LONGEST_RECORD)
-            if len(rest) + len(start) - start.rfind("\n") - 1 >= LONGEST_RECORD:
+            last_line = len(start) - start.rfind("\n") - 1 + len(rest)
+            if last_line >= LONGEST_RECORD:
                 raise UnreadableFile(f"it has a line past the limit of {LONGEST_RECORD:,} characters")
             yield (start + rest).encode()
 
 
-def _known_start(file: InputFile, known: list[Content]) -> tuple[Content | None, bool]:
-    """The longest known content that the file starts with, and whether that ended in the middle of a line."""
-    wanted: dict[int, dict[str, Content]] = {}
-    for content in known:
-        wanted.setdefault(content.size, {})[content.digest] = content
-    sizes, digest, position = sorted(wanted, reverse=True), hashlib.sha256(file.salt.encode()), 0
-    found, is_cut = None, False
-    for chunk in _chunks(file) if known else ():
+def _known_prefixes(file: InputFile, known: Iterable[Content]) -> list[Prefix]:
+    """The known contents that the file starts with, longest first."""
+    waiting = sorted(set(known), reverse=True)
+    digest = hashlib.sha256(file.salt.encode())
+    position = 0
+    found = []
+    for chunk in _chunks(file) if waiting else ():
         start = 0
-        while sizes and sizes[-1] <= position + len(chunk):
-            end = sizes[-1] - position
+        while waiting and waiting[-1].size <= position + len(chunk):
+            content = waiting.pop()
+            end = content.size - position
             digest.update(chunk[start:end])
             start = end
-            if match := wanted[sizes.pop()].get(digest.hexdigest()):
-                found, is_cut = match, end < len(chunk) and b"\n" not in chunk[max(end - 1, 0) : end + 1]
-        if not sizes:
+            if digest.hexdigest() == content.digest:
+                ends_a_line = chunk[end : end + 1] in (b"", b"\n")
+                found.append(Prefix(content, b"" if ends_a_line else chunk[:end].rpartition(b"\n")[2]))
+        if not waiting:
             break
         digest.update(chunk[start:])
         position += len(chunk)
-    return found, is_cut
+    return found[::-1]
 
 
-def _has_quoted_line_breaks(uri: str, separator: str) -> bool:
-    """Only if every quote is in order. Otherwise a stray one would swallow the rows after it, so lines stand alone."""
-    csv.field_size_limit(LONGEST_RECORD)
-    with open_text(uri, "utf-8") as text:
-        lines = (line.replace(separator, "\x1f") for line in text)
-        reader = csv.reader(lines, delimiter="\x1f", skipinitialspace=True, strict=True)
-        try:
-            return sum(1 for _ in reader) < reader.line_num
-        except csv.Error:
-            return False
+def _write_parquet(path: str, chunks: Iterable[bytes]) -> Copy:
+    with WholeFile(path) as copy:
+        for chunk in chunks:
+            copy.write(chunk)
+    rows, schema = make_readable(path)
+    return Copy((path,), RowCount(rows, rows), schema=schema)
 
 
-def copy_new_part(file: InputFile, known: list[Content]) -> Copied:
-    start, is_cut = _known_start(file, known)
-    continued = None if is_cut else start
-    skip, digest, size = continued.size if continued else 0, hashlib.sha256(file.salt.encode()), 0
-    is_plain, has_open_quote, lines, last, parts = file.may_cut, False, 0, b"", [file.copy]
+def _write_text(file: InputFile, path: str, chunks: Iterable[bytes]) -> Copy:
+    tally = LineTally(file.dialect)
+    parts = [path]
     with ExitStack() as stack:
-        copy = stack.enter_context(WholeFile(file.copy))
+        copy = stack.enter_context(WholeFile(path))
+        for chunk in chunks:
+            if file.may_cut and not tally.has_quote and copy.tell() > _PART_BYTES:
+                stack.close()
+                parts.append(f"{path}-{len(parts)}")
+                copy = stack.enter_context(WholeFile(parts[-1]))
+            copy.write(chunk)
+            tally.add(chunk)
+    if file.is_json_document:
+        records = count_json_document(path)
+        return Copy((path,), RowCount(records, records), is_streamed=True)
+    continuations = 0
+    if file.dialect and tally.may_span_lines:
+        continuations = count_continuation_lines(parts[-1], file.dialect, tally.escape)
+    rows = RowCount(max(tally.rows.fewest - continuations, 0), tally.rows.most - continuations)
+    is_streamed = continuations > 0 or (file.may_cut and not tally.has_quote)
+    return Copy(tuple(parts), rows, is_streamed, tally.escape)
+
+
+def _copy_from(file: InputFile, skip: int, origin: str) -> tuple[Content, Copy]:
+    """Copy all but the first `skip` bytes, and digest all of them."""
+    digest = hashlib.sha256(file.salt.encode())
+    size = 0
+
+    def new_chunks() -> Iterator[bytes]:
+        nonlocal size
         for chunk in _chunks(file):
             digest.update(chunk)
-            new, size = chunk[max(skip - size, 0) :], size + len(chunk)
-            if is_plain and copy.tell() > _PART_BYTES:
-                stack.close()
-                parts.append(f"{file.copy}-{len(parts)}")
-                copy = stack.enter_context(WholeFile(parts[-1]))
-            copy.write(new)
-            lines, last = lines + int(np.count_nonzero(np.frombuffer(new, np.uint8) == ord("\n"))), new[-1:]
-            if file.separator and not has_open_quote and b'"' in new:
-                is_plain, has_open_quote = False, any(line.count(b'"') % 2 for line in new.split(b"\n"))
-            if file.encoding and file.most_bytes and size > file.most_bytes:
-                break
-    content = Content(size, digest.hexdigest(), continued.origin if continued else file.origin)
-    replaces = start.origin if start and is_cut else None
-    is_streamed = is_plain or (has_open_quote and _has_quoted_line_breaks(parts[-1], file.separator or ""))
-    return Copied(content, size - skip, start is None, replaces, is_streamed, lines + (last not in b"\n"), parts)
+            yield chunk[max(skip - size, 0) :]
+            size += len(chunk)
+            if file.most_bytes and size > file.most_bytes:
+                return
+
+    copy = _write_text(file, file.copy, new_chunks()) if file.encoding else _write_parquet(file.copy, new_chunks())
+    return Content(size, digest.hexdigest(), origin), copy
 
 
-def copy_groups(block: int, _: Arrays, *, groups: list[tuple[list[InputFile], list[Content]]], blocks: int) -> Arrays:
-    """Files that start alike form a group, with the known contents that start so. They are taken in turn."""
-    results: dict[str, Any] = {}
-    for files, known in groups[block::blocks]:
-        seen = list(known)
-        for file in files:
-            try:
-                copied = results[file.uri] = copy_new_part(file, seen)
-                seen.append(copied.content)
-            except UnicodeError:
-                results[file.uri] = f"it is not {file.encoding} text, so set the encoding under options"
-            except (UnreadableFile, OSError, pa.ArrowException) as error:
-                results[file.uri] = str(error)
-    return {"results": pa.array([json.dumps(results)])}
+def scan_file(file: InputFile, earlier: Sequence[Content], tonight: Sequence[Content], read_all: bool) -> Scan:
+    """Copy what the file holds beyond the contents of earlier nights and of tonight's other files.
+
+    With `read_all`, what earlier nights read is copied again.
+    """
+    prefixes = _known_prefixes(file, [*earlier, *tonight])
+    contents = tuple(prefix.content for prefix in prefixes)
+    was_read = any(content in earlier for content in contents)
+    cut = [prefix.content for prefix in takewhile(lambda prefix: prefix.half_line, prefixes)]
+    supersedes = tuple(content for content in cut if content in tonight)
+    prefixes = [prefix for prefix in prefixes if prefix.content in earlier or prefix.content not in supersedes]
+    origin = prefixes[0].content.origin if prefixes else file.origin
+    half_line = None
+    if prefixes and prefixes[0].half_line:
+        half_line = _write_text(file, f"{file.copy}-half", [prefixes[0].half_line])
+    if read_all:
+        prefixes = [prefix for prefix in prefixes if prefix.content in tonight and prefix.content not in supersedes]
+    continues = prefixes[0].content if prefixes else None
+    if continues and file.encoding is None:  # A Parquet file cannot grow, so it is that content.
+        return Scan(continues, None, contents, was_read, continues)
+    skip = continues.size - len(prefixes[0].half_line) if continues else 0
+    content, copy = _copy_from(file, skip, origin)
+    has_rows = copy.rows.fewest > 0
+    return Scan(content, copy if has_rows else None, contents, was_read, continues, half_line, supersedes)
+
+
+def scan_group(group: Group, *, read_all: bool) -> dict[str, Scan | str]:
+    """Each file's scan, or what is wrong with the file."""
+    results: dict[str, Scan | str] = {}
+    tonight: list[Content] = []
+    for file in group.files:
+        try:
+            scan = scan_file(file, group.known, tonight, read_all)
+        except UnicodeError:
+            results[file.uri] = f"it is not {file.encoding} text, so set the encoding under options"
+        except READ_ERRORS as error:
+            results[file.uri] = str(error)
+        else:
+            results[file.uri] = scan
+            tonight.append(scan.content)
+    return results
