@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-slow lint neural benchmark-peers
+.PHONY: setup demo test test-quick test-slow lint neural benchmark-peers
 
 setup: .venv/ready
 
@@ -18,7 +18,10 @@ demo: setup
 test: setup
 	$(BIN)/pytest -m "not slow"
 
-# A standalone cluster, a Spark Connect server, and runs that are killed.
+test-quick: setup
+	$(BIN)/pytest -m "not slow and not spark"
+
+# A standalone cluster, a Spark Connect server, runs that are killed, and what earlier releases stored.
 test-slow: setup
 	$(BIN)/pytest -m slow
 

@@ -18,7 +18,6 @@ from yeanay.config.loading import load_config
 from yeanay.dataset.blocks import Dataset
 from yeanay.feedback import Feedback
 from yeanay.synthetic import shop_log
-from yeanay_udfs.data.feedback import select_pairs
 
 RANK, CORES, ITEMS, EVENTS_A_USER = 64, os.cpu_count(), 27_000, 143
 COLUMNS = {name: name for name in ("user", "item", "event", "time")}
@@ -59,9 +58,9 @@ def matrix(feedback: Feedback, *labels: int) -> scipy.sparse.csr_matrix:
     """Ones at the pairs with these labels, with the users in block order."""
     blocks = []
     for pairs in feedback.pairs.each():
-        own = select_pairs(pairs, np.isin(pairs["label"], labels) & (pairs["items"] >= 0))
-        shape = (len(own["indptr"]) - 1, feedback.item_count)
-        blocks.append(scipy.sparse.csr_matrix((np.ones(len(own["items"]), "f"), own["items"], own["indptr"]), shape))
+        own = pairs.select(np.isin(pairs.label, labels) & (pairs.items >= 0))
+        shape = (pairs.user_count, feedback.item_count)
+        blocks.append(scipy.sparse.csr_matrix((np.ones(len(own.items), "f"), own.items, own.indptr), shape))
     return scipy.sparse.vstack(blocks, format="csr")
 
 
@@ -77,7 +76,9 @@ def synthetic_data(log: pd.DataFrame, columns: dict[str, str] = COLUMNS, **setti
 class Bench:
     def __init__(self, data: Dataset, events: int) -> None:
         self.events = events
-        self.data, self.feedback, self.spark = data, data.everything, data.executors.spark
+        self.data = data
+        self.feedback = data.everything
+        self.spark = data.executors.spark
 
     @cached_property
     def likes(self) -> scipy.sparse.csr_matrix:
@@ -86,7 +87,8 @@ class Bench:
     @cached_property
     def mllib_ratings(self):
         require_native_blas(self.spark)
-        ratings = model(type="als").ratings(self.feedback)[0].cache()
+        als = model(type="als")
+        ratings = als.implicit_ratings(self.feedback, als.objective(self.feedback)).cache()
         ratings.count()
         return ratings
 

@@ -70,6 +70,19 @@ def served(feedback: Feedback, fitted: Fitted, config: Config) -> Any:
         return mlflow.pyfunc.load_model(save_pyfunc(Path(folder), feedback, fitted, None, 0, config))
 
 
+def user_vectors(fitted: Fitted) -> np.ndarray:
+    """Of all users, in block order."""
+    return np.concatenate([users.vectors for users in fitted.users.each()])
+
+
+def mean_ndcg(hits: np.ndarray, likes: np.ndarray) -> float:
+    """From hits[user, rank] and each user's number of held-out likes. It shares nothing with yeanay's own metrics."""
+    k = hits.shape[1]
+    discounts = 1 / np.log2(np.arange(k) + 2)
+    ideal = np.cumsum(discounts)[np.minimum(likes, k) - 1]
+    return float(np.mean(hits @ discounts / ideal))
+
+
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     started = time.perf_counter()
     result = work()

@@ -21,9 +21,9 @@ from yeanay.common.columns import BATCH
 from yeanay.config.loading import load_config
 from yeanay.config.schema import Config
 from yeanay.dataset.blocks import Dataset
+from yeanay.evaluation.experiment import evaluate_models
 from yeanay.nightly import gate
 from yeanay.nightly.arrivals import measure_arrivals
-from yeanay.nightly.experiment import evaluate_models
 from yeanay.nightly.stages import summarise_log
 from yeanay.report.record import RunRecord, Verdict
 from yeanay.scoring import ranking

@@ -1,6 +1,8 @@
 """Races in ranking, metrics and similarity."""
 
 import warnings
+from functools import reduce
+from operator import add
 
 import numpy as np
 from pyspark.mllib.linalg.distributed import CoordinateMatrix
@@ -8,13 +10,13 @@ from pyspark.sql import functions as F
 from threadpoolctl import threadpool_limits
 
 from bench import CORES, RANK, Bench, Race, drain, first_and_later
-from common import model, timed
+from common import model, timed, user_vectors
 from mllib_night import ranking_metrics
 from yeanay.evaluation.metrics import Measurement
 from yeanay.models.similarity import Measure, SimilarItems
 from yeanay.scoring import ranking
 from yeanay_udfs.metrics.at_k import Scoreboard
-from yeanay_udfs.ranking.topk import Lists
+from yeanay_udfs.ranking.ranker import Ranked
 
 KS = (3, 5, 10)
 
@@ -27,8 +29,9 @@ def top_k(bench: Bench) -> list[Race]:
     solved = bench.mllib_als(1)[1]
     spark_seconds, _ = timed(lambda: drain(solved.recommendForAllUsers(10)))
     peer = AlternatingLeastSquares(factors=RANK, num_threads=CORES)
-    peer.user_factors = np.concatenate([arrays["vectors"] for arrays in fitted.users.each()])
-    peer.item_factors, likes = fitted.items["vectors"], bench.likes
+    peer.user_factors = user_vectors(fitted)
+    peer.item_factors = fitted.items.vectors
+    likes = bench.likes
     with threadpool_limits(CORES, "blas"):
         implicit_seconds, _ = timed(lambda: peer.recommend(np.arange(likes.shape[0]), likes, N=10))
     work = "top 10 for all users"
@@ -45,15 +48,14 @@ def metrics(bench: Bench) -> list[Race]:
         training, model(type="signed_als", epochs=3).fit(training, 0), bench.data.config.recommend
     )
 
-    def of_block(block, found, pairs, catalogue, held):
-        nothing = np.empty(0, np.int64)
-        board, rows = Scoreboard(held, pairs, nothing, catalogue, KS, 1), np.arange(len(found["items"]))
-        board.add_lists(Lists(rows, found["items"][None], found["scores"][None], found["from_model"]))
+    def of_block(found, pairs, catalogue, held):
+        board = Scoreboard(held, pairs, np.empty(0, np.int64), catalogue, KS, 1)
+        board.add_lists(Ranked(np.arange(pairs.user_count), found.items[None], found.scores[None], found.from_model))
         return board.totals()
 
     def measure() -> dict[str, float]:
-        sums = training.executors.map(of_block, lists.blocks, training.pairs, training.catalogue, test.pairs)
-        measured = Measurement(KS, False, {"sums": sums.total("sums")[0], "users": sums.total("users")})
+        totals = training.executors.map(of_block, lists.blocks, training.pairs, training.catalogue, test.pairs)
+        measured = Measurement(KS, False, reduce(add, totals.each()))
         return {
             f"{name}_at_{k}": measured.at(name, k).value for name in ("precision", "recall", "map", "ndcg") for k in KS
         }

@@ -51,7 +51,7 @@ def task_estimate(data: Dataset) -> float:
     """The formula of docs/deploying.md for one task's memory, in GB."""
     feedback = data.everything
     rank = data.config.models["bpr"].rank
-    ids = feedback.pairs.read()["user_ids"], feedback.item_ids
+    ids = feedback.pairs.read().user_ids, feedback.item_ids
     id_bytes = sum(pc.mean(pc.binary_length(own)).as_py() for own in ids)
     events = data.rule_counts.sum() / data.partitions
     users = feedback.user_count / data.partitions

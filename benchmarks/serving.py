@@ -6,7 +6,7 @@ python benchmarks/serving.py
 import numpy as np
 import pandas as pd
 
-from common import model, packed, print_table, real_config, served
+from common import mean_ndcg, model, packed, print_table, real_config, served
 from yeanay.dataset.blocks import Dataset
 from yeanay.scoring import ranking
 
@@ -18,15 +18,19 @@ def histories(data: Dataset) -> pd.DataFrame:
 
 
 def ndcg(lists: pd.DataFrame, liked: pd.DataFrame) -> float:
-    hits, discounts = lists.merge(liked, on=["user_id", "item_id"]), 1 / np.log2(np.arange(10) + 2)
-    ideal = liked.groupby("user_id").size().clip(upper=10).map(lambda count: discounts[:count].sum())
-    return ((1 / np.log2(hits["rank"] + 1)).groupby(hits["user_id"]).sum() / ideal).fillna(0).mean()
+    ids = ["user_id", "item_id"]
+    found = lists.astype(dict.fromkeys(ids, str)).merge(liked[ids].astype(str), on=ids)
+    likes = liked["user_id"].astype(str).value_counts()
+    hits = np.zeros((len(likes), 10))
+    hits[likes.index.get_indexer(found["user_id"]), found["rank"] - 1] = 1
+    return mean_ndcg(hits, likes.to_numpy())
 
 
 def main() -> None:
     rows = {kind: [kind] for kind in KINDS}
     with packed(real_config("ML-1M")) as data:
-        known, liked = histories(data), data.parts()["test"].to_frame().where("label = 'positive'").toPandas()
+        known = histories(data)
+        liked = data.parts()["test"].to_frame().where("label = 'positive'").toPandas()
         for kind in KINDS:
             fitted = model(type=kind).fit(data.training, 0)
             batch = ranking.recommend(data.training, fitted, data.config.recommend).to_frame().toPandas()

@@ -12,7 +12,7 @@ import pandas as pd
 from pyspark.ml.recommendation import ALS
 
 from bench import CORES, ITEMS, RANK, Bench, Race, first_and_later, matrix, synthetic_data
-from common import model, timed
+from common import mean_ndcg, model, timed, user_vectors
 from yeanay.models.base import no_progress
 from yeanay.scoring.prediction import Predictor
 from yeanay.synthetic import shop_log
@@ -68,18 +68,19 @@ def ndcg_judge(bench: Bench, split: str) -> Callable[[np.ndarray, np.ndarray], f
     """nDCG@10 of user and item vectors, on 10,000 users: one plain function for every side."""
     seen = matrix(bench.data.training, -1, 0, 1)
     truth = matrix(bench.data.holdouts[split], 1) > seen
-    rows, discounts = np.flatnonzero(truth.getnnz(axis=1))[:10_000], 1 / np.log2(np.arange(10) + 2)
+    rows = np.flatnonzero(truth.getnnz(axis=1))[:10_000]
 
-    def of_batch(scores: np.ndarray, batch: np.ndarray) -> np.ndarray:
+    def hits_of(scores: np.ndarray, batch: np.ndarray) -> np.ndarray:
         scores[seen[batch].nonzero()] = -np.inf
         best = np.argpartition(-scores, 10, axis=1)[:, :10]
         best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
-        hits = np.take_along_axis(truth[batch].toarray(), best, 1)
-        return hits @ discounts / np.cumsum(discounts)[np.minimum(truth[batch].getnnz(axis=1), 10) - 1]
+        return np.take_along_axis(truth[batch].toarray(), best, 1)
 
-    return lambda users, items: float(
-        np.concatenate([of_batch(users[batch] @ items.T, batch) for batch in np.array_split(rows, 40)]).mean()
-    )
+    def judge(users: np.ndarray, items: np.ndarray) -> float:
+        hits = [hits_of(users[batch] @ items.T, batch) for batch in np.array_split(rows, 40)]
+        return mean_ndcg(np.concatenate(hits), truth[rows].getnnz(axis=1))
+
+    return judge
 
 
 def bpr_to_quality(bench: Bench) -> list[Race]:
@@ -90,8 +91,7 @@ def bpr_to_quality(bench: Bench) -> list[Race]:
     def fit(settings: str, epochs: int) -> tuple[float, float]:
         ours = model(type="bpr", rank=RANK, epochs=epochs, negatives=False, **OUR_BPR[settings])
         seconds, fitted = timed(lambda: ours.fit(training, 0))
-        users = np.concatenate([arrays["vectors"] for arrays in fitted.users.each()])
-        return seconds, ndcg(*with_biases(users, fitted.items["vectors"], fitted.items["bias"]))
+        return seconds, ndcg(*with_biases(user_vectors(fitted), fitted.items.vectors, fitted.items.bias))
 
     compiling = max(fit.__wrapped__("defaults", 1)[0] - fit("defaults", 1)[0], 0)
     for name in ("implicit's BPR", "LightFM's WARP"):
@@ -140,10 +140,10 @@ def sgns(bench: Bench) -> list[Race]:
 
     ours, training, fits = model(type="item2vec", rank=RANK, epochs=1), bench.data.training, []
     ids, sequences = np.array(training.item_ids.to_pylist()), ours.sequences(training)  # Both sides start from these.
-    times = first_and_later(lambda: fits.append(ours._negative_sampling(training, sequences, 0, no_progress)))
+    times = first_and_later(lambda: fits.append(ours.negative_sampling(training, sequences, 0, no_progress)))
     with tempfile.NamedTemporaryFile("w") as corpus:
-        for data in sequences.each("indptr", "items"):
-            corpus.writelines(" ".join(ids[own]) + "\n" for own in np.split(data["items"], data["indptr"][1:-1]))
+        for data in sequences.each():
+            corpus.writelines(" ".join(ids[own]) + "\n" for own in np.split(data.items, data.indptr[1:-1]))
         corpus.flush()
         same = {"window": ours.window, "negative": ours.noise_items, "sample": ours.subsample}
         peer = Word2Vec(vector_size=RANK, sg=1, min_count=1, workers=CORES, **same)
@@ -154,9 +154,9 @@ def sgns(bench: Bench) -> list[Race]:
     judge = ndcg_judge(bench, "test")
 
     def ndcg(vectors: np.ndarray) -> str:
-        items = ours.item_state(training, vectors)
-        tastes = [taste_vectors(0, pairs, items)["vectors"] for pairs in training.pairs.each()]
-        return f"{judge(*with_biases(np.concatenate(tastes), items['vectors'], items['bias'])):.4f}"
+        items = ours.item_model(training, vectors)
+        tastes = [taste_vectors(pairs, items).vectors for pairs in training.pairs.each()]
+        return f"{judge(*with_biases(np.concatenate(tastes), items.vectors, items.bias)):.4f}"
 
     peer_vectors = np.array([peer.wv[item] if item in peer.wv else np.zeros(RANK) for item in ids])
     work = f"SGNS epoch (nDCG@10 {ndcg(fits[0])})"

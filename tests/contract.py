@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import ABSENT, dense, sorted_lists
+from support import ABSENT, dense, sorted_lists, user_ids
 from yeanay.config.schema import Recommend
 from yeanay.models import parse_models
 from yeanay.scoring import ranking
@@ -44,7 +44,7 @@ def lists_of(feedback, model, risk=None, caution=0, **settings):
 
 
 def check_lists(lists, feedback):
-    users = [user for pairs in feedback.pairs.each("user_ids") for user in pairs["user_ids"].to_pylist()]
+    users = user_ids(feedback)
     rows = lists["user_id"].astype(str).map({user: row for row, user in enumerate(users)})
     columns = lists["item_id"].astype(str).map({item: at for at, item in enumerate(feedback.item_ids.to_pylist())})
     assert lists["rank"].tolist() == list(range(1, 11)) * len(users)

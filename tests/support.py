@@ -13,7 +13,11 @@ import pyarrow as pa
 from deltalake import DeltaTable
 
 from yeanay.config.loading import load_config
+from yeanay_udfs.data.catalogue import Catalogue
+from yeanay_udfs.data.pairs import Pairs
+from yeanay_udfs.models.factors import FactorModel, UserVectors
 from yeanay_udfs.native.randomness import hash_ids
+from yeanay_udfs.runtime.records import field_names
 
 ROOT = Path(__file__).parent.parent
 ABSENT = 9
@@ -39,12 +43,13 @@ def read_table(warehouse, name):
     return DeltaTable(f"{warehouse}/{name}").to_pyarrow_table().to_pandas()
 
 
-def frozen(arrays):
-    """Read-only, as a kernel gets them from storage."""
-    for array in arrays.values():
-        if isinstance(array, np.ndarray):
-            array.flags.writeable = False
-    return arrays
+def frozen(record):
+    """With every array in it read-only, as a kernel gets them from storage."""
+    if isinstance(record, np.ndarray):
+        record.flags.writeable = False
+    for part in record if isinstance(record, tuple) else (getattr(record, name) for name in field_names(type(record))):
+        frozen(part)
+    return record
 
 
 def random_labels(random, users, items, density=0.4):
@@ -53,56 +58,68 @@ def random_labels(random, users, items, density=0.4):
     return np.where(random.random((users, items)) < density, labels, ABSENT)
 
 
-def as_pairs(labels, ratings=None):
+def as_pairs(labels, ratings=None, confidence=1.0):
     """The block that holds a dense matrix of labels."""
     users, items = np.nonzero(labels != ABSENT)
     ids = pa.array([f"u{user:04}" for user in range(len(labels))], pa.large_string())
-    return frozen(
-        {
-            "indptr": np.searchsorted(users, np.arange(len(labels) + 1)),
-            "items": items.astype(np.int32),
-            "label": labels[users, items].astype(np.int8),
-            "confidence": np.ones(len(users), np.float32),
-            "weak": np.zeros(len(users), bool),
-            "rating": np.empty(0, np.float32) if ratings is None else ratings[users, items].astype(np.float32),
-            "time": np.empty(0, np.int64),
-            "user_ids": ids,
-            "user_hash": hash_ids(ids),
-        }
+    pairs = Pairs(
+        indptr=np.searchsorted(users, np.arange(len(labels) + 1)),
+        items=items.astype(np.int32),
+        label=labels[users, items].astype(np.int8),
+        confidence=np.broadcast_to(confidence, labels.shape)[users, items].astype(np.float32),
+        weak=np.zeros(len(users), bool),
+        rating=np.empty(0, np.float32) if ratings is None else ratings[users, items].astype(np.float32),
+        time=np.empty(0, np.int64),
+        user_ids=ids,
+        user_hash=hash_ids(ids),
     )
+    return frozen(pairs)
 
 
-def as_catalogue(popularity):
+def as_catalogue(popularity, blocked=None):
     popularity = np.asarray(popularity, np.float32)
-    return frozen(
-        {
-            "popularity": popularity,
-            "popular_order": np.argsort(-popularity, kind="stable").astype(np.int32),
-            "blocked": np.zeros(len(popularity), bool),
-            "novelty": np.arange(len(popularity), dtype=np.float64),
-            "in_tail": (np.arange(len(popularity)) % 2).astype(np.int8),
-        }
+    blocked = np.zeros(len(popularity), bool) if blocked is None else np.array(blocked)
+    order = np.argsort(-popularity, kind="stable").astype(np.int32)
+    catalogue = Catalogue(
+        item_ids=pa.array(map(str, range(len(popularity))), pa.large_string()),
+        positives=popularity.astype(np.int64),
+        popularity=popularity,
+        popular_order=order[~blocked[order]],
+        blocked=blocked,
+        novelty=np.arange(len(popularity), dtype=np.float64),
+        in_tail=(np.arange(len(popularity)) % 2).astype(np.int8),
     )
+    return frozen(catalogue)
 
 
 def as_factors(scores):
-    """User and item state whose product is exactly these scores."""
+    """User state and a model whose product is exactly these scores."""
     scores = np.asarray(scores, np.float32)
-    return frozen({"vectors": np.eye(len(scores), dtype=np.float32)}), frozen({"vectors": scores.T.copy()})
+    return frozen(UserVectors(np.eye(len(scores), dtype=np.float32))), frozen(FactorModel(scores.T.copy()))
 
 
 def dense(feedback, column="label", absent=ABSENT):
     """A Feedback's pairs as one matrix, with the users in block order."""
     parts = []
     for pairs in feedback.pairs.each():
-        matrix = np.full((len(pairs["indptr"]) - 1, feedback.item_count), absent, np.float64)
-        matrix[np.repeat(np.arange(len(matrix)), np.diff(pairs["indptr"])), pairs["items"]] = pairs[column]
+        matrix = np.full((pairs.user_count, feedback.item_count), absent, np.float64)
+        matrix[pairs.users(), pairs.items] = getattr(pairs, column)
         parts.append(matrix)
     return np.concatenate(parts)
 
 
-def user_state(fitted, name="vectors"):
-    return np.concatenate([arrays[name] for arrays in fitted.users.each(name)])
+def dense_weights(feedback):
+    """Each pair's confidence over the likes' mean; 1 for an unknown pair, and 0 where there is none."""
+    labels, confidence = dense(feedback), dense(feedback, "confidence", 0)
+    return np.where(labels == 0, 1, confidence / confidence[labels == 1].mean())
+
+
+def user_ids(feedback):
+    return [user for pairs in feedback.pairs.each() for user in pairs.user_ids.to_pylist()]
+
+
+def user_state(fitted):
+    return np.concatenate([users.vectors for users in fitted.users.each()])
 
 
 def sorted_lists(frame):

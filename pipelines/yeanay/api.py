@@ -20,14 +20,13 @@ from yeanay.config.loading import load_config
 from yeanay.config.schema import Config, Similar
 from yeanay.dataset.blocks import Dataset
 from yeanay.evaluation.comparison import Comparison
-from yeanay.evaluation.experiment import metric_rows
+from yeanay.evaluation.experiment import dataset_for, evaluate_models, metric_rows
 from yeanay.feedback import Feedback
 from yeanay.ingest.labels import PROBLEM, RAW, interpret, is_rejected
 from yeanay.ingest.reading import stored_columns
 from yeanay.models.base import Fitted
 from yeanay.models.similarity import SimilarItems
 from yeanay.nightly.context import AsOf
-from yeanay.nightly.experiment import dataset_for, evaluate_models
 from yeanay.report.charts import data_uri, trade_chart
 from yeanay.report.finding import finding
 from yeanay.scoring import ranking

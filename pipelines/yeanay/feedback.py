@@ -4,35 +4,40 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from yeanay.common.errors import YeanayError
 from yeanay.common.settings import microseconds
 from yeanay.spark.executors import Executors
-from yeanay_udfs.data.feedback import LABEL_NAMES, Rules, count_recent_positives, feedback_rows, value_sums
+from yeanay_udfs.data.catalogue import Catalogue, ItemIds
+from yeanay_udfs.data.events import Events
+from yeanay_udfs.data.feedback import Rules
+from yeanay_udfs.data.ids import IdRule
+from yeanay_udfs.data.pairs import LABEL_NAMES, ItemCounts, Pairs, PairSummary, count_recent_positives, feedback_rows
+from yeanay_udfs.data.splits import EventParts
+from yeanay_udfs.data.times import DAY, Span, join_spans
+from yeanay_udfs.data.values import ValueKind, sum_values
+from yeanay_udfs.data.weights import Weighting, sum_like_weights
 from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, Array
-from yeanay_udfs.runtime.tasks import Blocks
+from yeanay_udfs.runtime.blocks import Blocks, Numbers, sum_arrays
+from yeanay_udfs.runtime.tasks import bind
 
-_DAY = microseconds(timedelta(days=1))
 _HEAD_SHARE = 0.2
 # With recency, a pair's weight falls towards a tenth, halving the rest in every sixteenth of the log's span.
-_HALF_LIFE_SHARE, _OLDEST_WEIGHT = 1 / 16, 0.1
+_HALF_LIFE_SHARE = 1 / 16
+_OLDEST_WEIGHT = 0.1
 _SCHEMA = "user_id string, item_id string, label string, confidence float, weak boolean, rating float, time timestamp"
 
 
-def time_span(blocks: Blocks) -> tuple[int, int] | None:
-    ranges = np.array([arrays["time_range"] for arrays in blocks.each("time_range")])
-    first, last = int(ranges[:, 0].min()), int(ranges[:, 1].max())
-    return (first, last) if first <= last else None
-
-
-def shuffle_key(value: Column, data_type: str) -> Column:
-    """Whole numbers travel faster than text."""
-    return value.try_cast("long" if data_type.endswith("int") else "string")
+def key_type(data_type: str) -> str:
+    """The type in which ids are shuffled and hashed. Whole numbers travel faster than text."""
+    return "long" if data_type.endswith("int") else "string"
 
 
 class Values(NamedTuple):
@@ -46,26 +51,44 @@ class Values(NamedTuple):
     direction: float = 0.0  # 1 where positives are rated above negatives, -1 where below, 0 where that is not known
     by_label: dict[str, float] = dict.fromkeys(LABEL_NAMES, np.nan)  # means
 
+    @property
+    def unit(self) -> float:
+        """Models fit in this unit, so that one set of settings suits five stars, a hundred points and 0 or 1."""
+        return self.deviation or 1.0
+
 
 @dataclass(frozen=True)
 class Origin:
     """What all the feedback of one dataset shares."""
 
     executors: Executors
-    events: Blocks  # as yeanay_udfs.data.events describes them
+    events: Blocks[Events]
     rules: Rules
     partitions: int
     id_types: dict[str, str]  # the Spark types of `user_id` and `item_id` in the log
+    id_rule: IdRule
     roles: frozenset[str]  # which of `input.columns` the log has
     window: timedelta | None  # of the popularity list
 
 
 @dataclass(frozen=True)
 class Feedback(Origin):
-    pairs: Blocks  # as yeanay_udfs.data.feedback describes them
-    split: Blocks | None  # where it is set, only the training part of `events` is this feedback's
-    item_ids: pa.Array  # the catalogue, in text order
+    resolved: Blocks[tuple[Pairs, tuple[PairSummary, ItemCounts]]]
+    split: Blocks[EventParts] | None  # where it is set, only one part of `events` is this feedback's
+    item_ids: pa.Array  # the catalogue: in text order, or a stored model's
     find_blocked: Callable[["Feedback"], Array]
+
+    @property
+    def pairs(self) -> Blocks[Pairs]:
+        return self.resolved.part(Pairs)
+
+    @property
+    def block_numbers(self) -> Numbers:
+        return Numbers(self.resolved.numbers)
+
+    @cached_property
+    def summaries(self) -> list[PairSummary]:
+        return list(self.resolved.part(PairSummary).each())
 
     @property
     def item_count(self) -> int:
@@ -75,75 +98,116 @@ class Feedback(Origin):
     def item_blocks(self) -> int:
         return min(self.partitions, self.item_count)
 
-    @cached_property
+    @property
     def user_count(self) -> int:
-        return int(self.pairs.total("user_count"))
+        return sum(summary.user_count for summary in self.summaries)
 
-    @cached_property
+    @property
     def user_offsets(self) -> dict[int, int]:
         """By block, the number of its first user among all."""
-        starts = np.cumsum([0, *(arrays["row_count"] for arrays in self.pairs.each("row_count"))])
-        return dict(zip(self.pairs.numbers, starts.tolist(), strict=False))
+        starts = accumulate((summary.row_count for summary in self.summaries), initial=0)
+        return dict(zip(self.resolved.numbers, starts, strict=False))
 
     @cached_property
     def label_counts(self) -> dict[str, int]:
-        counts = dict(zip(LABEL_NAMES, map(int, self.pairs.total("label_counts")), strict=True))
-        return {label: counts[label] for label in ("positive", "negative", "unknown")}
+        counts = np.sum([summary.label_counts for summary in self.summaries], axis=0)
+        return {label: int(counts[LABEL_NAMES.index(label)]) for label in ("positive", "negative", "unknown")}
 
     @cached_property
-    def item_counts(self) -> Any:
+    def item_counts(self) -> Array:
         """Pairs by item and label, in the columns negative, unknown, positive."""
-        return self.pairs.total("item_counts")
+        return self.resolved.part(ItemCounts).total(lambda block: block.counts)
+
+    @property
+    def item_likes(self) -> Array:
+        return self.item_counts[:, POSITIVE + 1]
 
     @cached_property
-    def span(self) -> tuple[int, int] | None:
+    def span(self) -> Span | None:
         """The first and last time of any pair, without placeholder times."""
-        return time_span(self.pairs)
+        return join_spans(summary.span for summary in self.summaries)
 
     @property
     def latest(self) -> int:
-        return self.span[1] if self.span else 0
+        return self.span.last if self.span else 0
 
     @property
-    def recency(self) -> tuple[int, float, float] | None:
-        """As `training_weights` takes it."""
-        first, last = self.span or (0, 0)
-        return (last, (last - first) * _HALF_LIFE_SHARE, _OLDEST_WEIGHT) if first < last else None
+    def confidence_scale(self) -> float:
+        """Turns a confidence into a weight, so that the positives average 1."""
+        return self._scale_for(sum(summary.like_confidence for summary in self.summaries))
 
-    def _summarise(self, kind: str) -> Values:
-        blocks = self.executors.map(value_sums, self.pairs, kind=kind)
-        counts, sums, squares = blocks.total("sums")
+    def _scale_for(self, like_weights: float) -> float:
+        return self.label_counts["positive"] / (like_weights or 1.0)
+
+    @property
+    def has_unequal_likes(self) -> bool:
+        """Whether the positives differ in confidence."""
+        lowest, highest = zip(*(summary.like_confidence_range for summary in self.summaries), strict=True)
+        return bool(min(lowest) < max(highest))
+
+    @property
+    def recency(self) -> Weighting:
+        """The unscaled weights of the likes, lowered by their age where the log has more than one time."""
+        if self.span is None or self.span.first == self.span.last:
+            return Weighting()
+        half_life = (self.span.last - self.span.first) * _HALF_LIFE_SHARE
+        return Weighting(latest=self.span.last, half_life=half_life, floor=_OLDEST_WEIGHT)
+
+    def weighting(self, negatives: bool, recency: bool) -> Weighting:
+        """The weights to train on, scaled so that the positives average 1."""
+        if not (recency and self.recency.half_life):
+            return Weighting(self.confidence_scale, negatives)
+        sums = self.executors.map(sum_like_weights, self.pairs, weighting=self.recency)
+        return self.recency._replace(scale=self._scale_for(sums.total(float)), negatives=negatives)
+
+    def _summarise(self, kind: ValueKind) -> Values:
+        blocks = list(self.executors.map(sum_values, self.pairs, kind=kind).each())
+        counts, sums, squares = np.sum([block.sums for block in blocks], axis=0)
         if not counts.any():
             return Values()
-        mean, ranges = sums.sum() / counts.sum(), np.array([arrays["range"] for arrays in blocks.each()])
-        deviation = np.sqrt(max(squares.sum() / counts.sum() - mean**2, 0))
-        direction = np.sign(sums[POSITIVE + 1] * counts[NEGATIVE + 1] - sums[NEGATIVE + 1] * counts[POSITIVE + 1])
-        by_label = dict(zip(LABEL_NAMES, (sums / np.where(counts, counts, np.nan)).tolist(), strict=True))
-        lowest, highest = float(ranges[:, 0].min()), float(ranges[:, 1].max())
-        return Values(int(counts.sum()), float(mean), float(deviation), lowest, highest, float(direction), by_label)
+        mean = float(sums.sum() / counts.sum())
+        means = sums / np.where(counts, counts, np.nan)
+        return Values(
+            size=int(counts.sum()),
+            mean=mean,
+            deviation=float(np.sqrt(max(squares.sum() / counts.sum() - mean**2, 0))),
+            lowest=min(block.lowest for block in blocks),
+            highest=max(block.highest for block in blocks),
+            direction=float(np.nan_to_num(np.sign(means[POSITIVE + 1] - means[NEGATIVE + 1]))),
+            by_label=dict(zip(LABEL_NAMES, means.tolist(), strict=True)),
+        )
 
     @cached_property
     def ratings(self) -> Values:
         return self._summarise("ratings") if "rating" in self.roles else Values()
 
+    def require_ratings(self) -> Values:
+        if not self.ratings.size:
+            where = "every pair of the training split" if self.split else "every pair"
+            raise YeanayError(
+                f"The rating is blank for {where}, so there is none to learn from: fill the column that "
+                "input.columns.rating names, or remove that key."
+            )
+        return self.ratings
+
     @property
-    def target(self) -> str:
-        """What prediction is about, as `pair_values` takes it."""
+    def target(self) -> ValueKind:
+        """What prediction is about."""
         return "ratings" if "rating" in self.roles else "outcome"
 
     @cached_property
     def targets(self) -> Values:
-        return self.ratings if "rating" in self.roles else self._summarise("outcome")
+        return self.require_ratings() if "rating" in self.roles else self._summarise("outcome")
 
     def popularity(self, window: timedelta | None) -> Array:
         """Each item's positives within the window, plus a fraction for its all-time count, which breaks ties."""
-        all_time: Array = self.item_counts[:, POSITIVE + 1].astype(np.float32)
+        all_time = self.item_likes.astype(np.float32)
         if self.span is None:
             return all_time
         first, last = self.span
-        length = microseconds(window) if window else min(max((last - first) // 10, _DAY), 28 * _DAY)
+        length = microseconds(window) if window else min(max((last - first) // 10, DAY), 28 * DAY)
         recent = self.executors.map(count_recent_positives, self.pairs, since=last - length, item_count=self.item_count)
-        scores: Array = (recent.total("counts") + all_time / (all_time.max() + 1)).astype(np.float32)
+        scores: Array = (sum_arrays(recent) + all_time / (all_time.max() + 1)).astype(np.float32)
         return scores
 
     @cached_property
@@ -152,34 +216,33 @@ class Feedback(Origin):
         return self.find_blocked(self)
 
     @cached_property
-    def catalogue(self) -> Blocks:
-        """What ranking needs to know of each item."""
-        popularity, positives = self.popularity(self.window), self.item_counts[:, POSITIVE + 1]
-        in_tail = np.ones(self.item_count, np.int8)
-        in_tail[np.argsort(-positives, kind="stable")[: int(np.ceil(_HEAD_SHARE * self.item_count))]] = 0
+    def catalogue(self) -> Blocks[Catalogue]:
+        popularity = self.popularity(self.window)
         order = np.argsort(-popularity, kind="stable").astype(np.int32)
-        return self.executors.share(
-            {
-                "item_ids": self.item_ids,
-                "positives": positives,
-                "popularity": popularity,
-                "popular_order": order[~self.blocked[order]],
-                "blocked": self.blocked,
-                "novelty": -np.log2(np.maximum(positives, 1) / max(self.user_count, 1)),
-                "in_tail": in_tail,
-            }
+        head = np.argsort(-self.item_likes, kind="stable")[: int(np.ceil(_HEAD_SHARE * self.item_count))]
+        in_tail = np.ones(self.item_count, np.int8)
+        in_tail[head] = 0
+        catalogue = Catalogue(
+            item_ids=self.item_ids,
+            positives=self.item_likes,
+            popularity=popularity,
+            popular_order=order[~self.blocked[order]],
+            blocked=self.blocked,
+            novelty=-np.log2(np.maximum(self.item_likes, 1) / max(self.user_count, 1)),
+            in_tail=in_tail,
         )
+        return self.executors.share(catalogue)
 
     def as_key(self, value: Column, name: str) -> Column:
-        """A caller's id, in the form by which the log's were placed and numbered."""
-        return shuffle_key(value, self.id_types[name]).alias(name)
+        """A caller's `user_id` or `item_id`, in the form by which the log's were placed and numbered."""
+        return value.try_cast(key_type(self.id_types[name])).alias(name)
 
     def with_id_types(self, rows: DataFrame) -> DataFrame:
         """Blocks hold ids as text; tables get them back as the log had them."""
-        kinds = {name: kind for suffix, kind in self.id_types.items() for name in rows.columns if name.endswith(suffix)}
-        kinds |= {"because": f"array<{self.id_types['item_id']}>"} if "because" in rows.columns else {}
-        return rows.withColumns({name: F.col(name).cast(kind) for name, kind in kinds.items()})
+        item_type = self.id_types["item_id"]
+        types = self.id_types | {"similar_item_id": item_type, "because": f"array<{item_type}>"}
+        return rows.withColumns({name: F.col(name).cast(types[name]) for name in rows.columns if name in types})
 
     def to_frame(self) -> DataFrame:
-        catalogue = self.executors.share({"item_ids": self.item_ids})
-        return self.with_id_types(self.executors.to_frame(feedback_rows, _SCHEMA, self.pairs, catalogue))
+        call = bind(feedback_rows, self.pairs, self.executors.share(ItemIds(self.item_ids)))
+        return self.with_id_types(self.executors.to_frame(call, _SCHEMA))

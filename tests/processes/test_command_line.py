@@ -4,6 +4,8 @@ import pytest
 
 from support import ROOT, free_port, read_table
 
+pytestmark = pytest.mark.slow
+
 
 def finish(command, environment, **options):
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, **options)

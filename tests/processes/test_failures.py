@@ -97,7 +97,7 @@ class FailingOnce(Executors):
 def test_a_failed_and_retried_task_gives_the_same_model(spark, shop_data, tmp_path):
     with FailingOnce(spark, str(tmp_path)) as executors:
         retried = fit("bpr", replace(shop_data.training, executors=executors), epochs=2)
-    np.testing.assert_array_equal(retried.items["vectors"], fit("bpr", shop_data.training, epochs=2).items["vectors"])
+    np.testing.assert_array_equal(retried.items.vectors, fit("bpr", shop_data.training, epochs=2).items.vectors)
 
 
 def test_a_task_that_keeps_failing_is_one_line_that_names_its_error(executors):

@@ -2,6 +2,8 @@
 
 import sys
 import tempfile
+from itertools import count
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,52 +13,95 @@ from yeanay.models.bpr import Bpr
 from yeanay.models.risk import Risk
 from yeanay.models.signed_als import SignedAls
 from yeanay.spark.delta_jars import delta_jars
-from yeanay_udfs.data import events, feedback
-from yeanay_udfs.metrics import at_k as metrics
+from yeanay_udfs.data.catalogue import Catalogue
+from yeanay_udfs.data.events import pack_events
+from yeanay_udfs.data.feedback import Numbering, Rules, resolve_pairs
+from yeanay_udfs.data.pairs import Pairs
+from yeanay_udfs.data.splits import ALL_PARTS, split_events
+from yeanay_udfs.data.weights import EQUAL, Weighting
+from yeanay_udfs.metrics.at_k import measure_block
 from yeanay_udfs.models import bpr, risk, sgd, weighted_als
+from yeanay_udfs.models.sampling import make_histories
 from yeanay_udfs.neighbours import similarity
 from yeanay_udfs.neighbours.matrix import user_matrix
-from yeanay_udfs.ranking import topk
-from yeanay_udfs.runtime import storage
-from yeanay_udfs.runtime.arrays import Arrays
-from yeanay_udfs.runtime.tasks import Blocks
+from yeanay_udfs.neighbours.nearest import nearest
+from yeanay_udfs.ranking.ranker import ItemSide, Plan, UserSide
+from yeanay_udfs.runtime.blocks import Blocks
+from yeanay_udfs.runtime.records import write_record
+
+Content = TypeVar("Content")
+_ITEM_IDS = pa.array(["a", "b"], pa.large_string())
+_SEED = np.uint64(0)
 
 
-def _stored(arrays: Arrays) -> Arrays:
-    """numba compiles anew for read-only arrays, and those are what a task reads."""
-    for array in arrays.values():
-        if isinstance(array, np.ndarray):
-            array.flags.writeable = False
-    return arrays
+class _Scratch:
+    """numba compiles anew for read-only arrays, and those are what a task reads. So inputs pass through a file."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._numbers = count()
+
+    def blocks(self, record: Content) -> Blocks[Content]:
+        number = next(self._numbers)
+        blocks: Blocks[Content] = Blocks(self._folder, (number,))
+        write_record(blocks.path(number), record)
+        return blocks
+
+    def stored(self, record: Content) -> Content:
+        return next(self.blocks(record).each())
 
 
-def _start(rank: int) -> tuple[Arrays, Arrays]:
-    """One user and two items. Training kernels are compiled for each rank."""
-    return sgd.start_vectors(1, rank, 0), sgd.start_vectors(2, rank, 0)
+def _label(scratch: _Scratch) -> Pairs:
+    """One user, who likes two items."""
+    rows = pa.table({"user_id": ["u", "u"], "item_id": _ITEM_IDS, "rule": pa.array([0, 0], pa.int8()), "time": [1, 2]})
+    events, _ = scratch.stored(pack_events(rows, as_of=2))
+    split_events(events, by="random", cuts=(0.8, 0.9), seed=_SEED)
+    rules = Rules(np.ones(1, np.int8), np.zeros(1, bool), np.ones(1, np.float32), 10.0, 0.0, 2)
+    pairs, _ = scratch.stored(resolve_pairs(events, None, Numbering(_ITEM_IDS), part=ALL_PARTS, rules=rules))
+    return pairs
+
+
+def _start(rank: int) -> tuple[sgd.Parameters, sgd.Parameters]:
+    """The user and the items. Kernels with vectors are compiled for each rank."""
+    return sgd.start_parameters(1, rank, 0), sgd.start_parameters(2, rank, 0)
+
+
+def _train(scratch: _Scratch, pairs: Pairs) -> None:
+    histories = scratch.stored(make_histories(pairs, weighting=Weighting()))
+    bpr.epoch(histories, *_start(Bpr().rank), _SEED, Bpr().kernel_settings())
+    rank = SignedAls().rank
+    observed = scratch.stored(weighted_als.Objective(Weighting(), 1.0, 1.0, -1.0).observed(pairs))
+    weighted_als.solve(observed, None, _start(rank)[1], np.eye(rank), weighted_als.Settings(1.0, 1))
+    matrix = scratch.blocks(user_matrix(0, pairs, kind="positives", scale=EQUAL, offsets={0: 0}))
+    nearest(next(matrix.each()), matrix=matrix, settings=similarity.Settings(0, True, 1, 0.0), k=1, blocked=None)
+
+
+def _rank_with_caution(scratch: _Scratch, pairs: Pairs) -> None:
+    users, items = _start(Risk().rank)
+    settings = risk.Settings(0.1, 0.1, 0.0, 0.0, 0.0, 0.0)
+    risk.epoch(pairs, users, items, _SEED, settings)
+    model = risk.RiskModel(items.vectors[0], items.biases[0], settings, 1)
+    catalogue = Catalogue(
+        item_ids=_ITEM_IDS,
+        positives=np.ones(2, np.int64),
+        popularity=np.ones(2, np.float32),
+        popular_order=np.arange(2, dtype=np.int32),
+        blocked=np.zeros(2, bool),
+        novelty=np.ones(2),
+        in_tail=np.ones(2, np.int8),
+    )
+    state = scratch.stored(risk.finish_users(users))
+    item_side = scratch.stored(ItemSide(catalogue, model, model))
+    plan = Plan(k=1, excluded_labels=(), cautions=(0.0, 1.0), candidates=2)
+    measure_block(UserSide(pairs, state, state), item_side, (pairs,), plan=plan, ks=(1,), with_auc=True)
 
 
 def compile_kernels() -> None:
-    rows = pa.table({"user_id": ["u", "u"], "item_id": ["a", "b"], "rule": pa.array([0, 0], pa.int8()), "time": [1, 2]})
-    block, seed = _stored(events.pack_events(0, rows, as_of=2)), np.uint64(0)
-    events.split_events(0, block, by="random", cuts=(0.8, 0.9), seed=seed)
-    rules = feedback.Rules(np.ones(1, np.int8), np.zeros(1, bool), np.ones(1, np.float32), 10.0, 0.0, 2)
-    pairs = _stored(feedback.resolve_pairs(0, block, {}, block, part=feedback.ALL_PARTS, rules=rules))
-    users, items = _start(Bpr().rank)
-    data = _stored(bpr.prepare(0, pairs, {"weight": np.ones(2, np.float32)}, scale=1.0))
-    bpr.epoch(data, users, items, seed, bpr.Settings(0.1, 0.1, 1, 1, 1.0, 1.0, True))
-    risk.epoch(pairs, *_start(Risk().rank), seed, risk.Settings(0.1, 0.1, 0.0, 0.0, 0.0, 0.0))
-    signs = {"alpha": 1.0, "negative_weight": 1.0, "negative_target": -1.0}
-    data = _stored(weighted_als.prepare(0, pairs, {"weight": np.ones(2, np.float32)}, **signs, item_blocks=1))
-    rank = SignedAls().rank
-    weighted_als.solve(data, {}, _start(rank)[1], np.eye(rank), weighted_als.Settings(1.0, 1))
     with tempfile.TemporaryDirectory() as folder:
-        matrix, cosine = Blocks(folder, (0,)), similarity.Settings(0, True, 1, 0.0)
-        storage.write_arrays(matrix.path(0), user_matrix(0, pairs, kind="positives", offsets={0: 0}))
-        similarity.nearest(0, matrix.read(), matrix=matrix, settings=cosine, k=1, blocked=None)
-    catalogue = {"popularity": np.ones(2, np.float32), "popular_order": np.arange(2, dtype=np.int32)}
-    catalogue |= {"blocked": np.zeros(2, bool), "novelty": np.ones(2), "in_tail": np.ones(2, np.int8)}
-    model, plan = (_stored(users), _stored(items)), topk.Plan("factors", 1, (), (0.0, 1.0), 2)
-    metrics.measure_block(0, pairs, _stored(catalogue), *model, *model, pairs, plan=plan, ks=(1,), with_auc=True)
+        scratch = _Scratch(folder)
+        pairs = _label(scratch)
+        _train(scratch, pairs)
+        _rank_with_caution(scratch, pairs)
 
 
 if __name__ == "__main__":

@@ -14,12 +14,12 @@ from yeanay.common.settings import parse_duration
 from yeanay.common.times import to_microseconds
 from yeanay.config.schema import Config, Recommend
 from yeanay.dataset.blocks import Dataset
+from yeanay.evaluation.experiment import dataset_for
 from yeanay.evaluation.metrics import Measurement, measure
 from yeanay.evaluation.selection import Option, choose
 from yeanay.models.base import Model, Range
 from yeanay.nightly import stages
 from yeanay.nightly.context import AsOf, Context, open_context
-from yeanay.nightly.experiment import dataset_for
 from yeanay.nightly.job import recover
 from yeanay.store.lock import LockLost
 

@@ -13,22 +13,28 @@ from yeanay.common.errors import YeanayError
 from yeanay.common.times import format_time
 from yeanay.config.schema import Config
 from yeanay.dataset.business_rules import BusinessRules
+from yeanay.dataset.ratings import rating_rules
 from yeanay.dataset.splits import find_cuts
-from yeanay.feedback import Feedback, Origin, shuffle_key, time_span
+from yeanay.dataset.window import within_window
+from yeanay.feedback import Feedback, Origin, key_type
 from yeanay.ingest.labels import LABELS, interpret, is_usable, rule_table
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics
-from yeanay_udfs.data.events import TEST, TRAIN, VALIDATION, count_rules_after, pack_events, split_events
-from yeanay_udfs.data.feedback import ALL_PARTS, resolve_pairs
-from yeanay_udfs.data.times import ALL_TIME, Calendar, find_span, join_calendars
+from yeanay_udfs.data.catalogue import ItemIds
+from yeanay_udfs.data.events import Events, EventSummary, pack_events
+from yeanay_udfs.data.feedback import Numbering, Rules, resolve_pairs
+from yeanay_udfs.data.splits import ALL_PARTS, TEST, TRAIN, VALIDATION, EventParts, split_events
+from yeanay_udfs.data.times import ALL_TIME, find_span, join_calendars
 from yeanay_udfs.native.randomness import stream
-from yeanay_udfs.runtime.arrays import NEGATIVE, Array
-from yeanay_udfs.runtime.tasks import Blocks
+from yeanay_udfs.runtime.arrays import Array
+from yeanay_udfs.runtime.blocks import Blocks, OrNone
 
 _MOST_BLOCK_EVENTS = 10_000_000
 _FEWEST_BLOCK_EVENTS = 20_000
 _MOST_USER_EVENTS = 10_000_000
-_IDS, _VALUES = ("user_id", "item_id"), ("rule", "confidence", "rating", "time", "session")
+_IDS = ("user_id", "item_id")
+_VALUES = ("rule", "confidence", "rating", "time", "session")
+_NO_IDS = pa.array([], pa.large_string())
 
 
 def default_partitions(events: int, cores: int) -> int:
@@ -37,79 +43,94 @@ def default_partitions(events: int, cores: int) -> int:
     return max(1, min(rounds * cores, events // _FEWEST_BLOCK_EVENTS))
 
 
-def _catalogue(blocks: Blocks) -> pa.Array:
-    ids = pa.array([], pa.large_string())
-    for arrays in blocks.each("item_ids"):
-        ids = pc.unique(pa.concat_arrays([ids, arrays["item_ids"]]))
+def _rules(config: Config, as_of: int) -> Rules:
+    return rule_table(config, as_of)._replace(is_rating=rating_rules(config))
+
+
+def _catalogue(blocks: Blocks[Events] | Blocks[EventParts]) -> pa.Array:
+    """The ids of all the blocks' items, in text order."""
+    ids = _NO_IDS
+    for own in blocks.part(ItemIds).each():
+        ids = pc.unique(pa.concat_arrays([ids, own.ids]))
     return ids.sort()
+
+
+def _require_sound_ids(summaries: list[EventSummary]) -> None:
+    forms = np.sum([summary.id_forms for summary in summaries], axis=0)
+    for role, (whole, rounded) in zip(("user", "item"), forms, strict=True):
+        if whole and rounded:
+            raise YeanayError(
+                f"Some {role} ids are whole numbers and others look like 1.2E+11, which a spreadsheet rounded: "
+                "export them as text, or set input.float_ids to keep."
+            )
 
 
 class Dataset:
     left_out = 0  # events that the config does not let through
 
     def __init__(self, executors: Executors, labelled: DataFrame, config: Config, as_of: int, partitions: int) -> None:
-        self.executors, self.labelled, self.config = executors, labelled, config
-        self.as_of, self.partitions, self.rules = as_of, partitions, rule_table(config, as_of)
+        self.executors = executors
+        self.labelled = labelled
+        self.config = config
+        self.as_of = as_of
+        self.partitions = partitions
+        self.rules = _rules(config, as_of)
         with log_semantics(executors.spark, config.input.timezone):
             id_types = {name: kind for name, kind in labelled.dtypes if name in _IDS}
-            ids = [shuffle_key(F.col(name), kind).alias(name) for name, kind in id_types.items()]
+            ids = [F.col(name).try_cast(key_type(kind)).alias(name) for name, kind in id_types.items()]
             rows = labelled.select(*ids, *(name for name in _VALUES if name in labelled.columns))
-            self.events = executors.by_user(pack_events, rows, partitions, as_of=as_of)
-        self.held_back = int(self.events.total("held_back"))
-        self.rule_counts = np.zeros(len(config.labels) + 1, np.int64)
-        for arrays in self.events.each("rule_counts"):
-            self.rule_counts[: len(arrays["rule_counts"])] += arrays["rule_counts"]
-        self._require_sound_events()
-        calendars = (Calendar(**arrays) for arrays in self.events.each(*Calendar._fields))
-        self.span = find_span(join_calendars(calendars))  # of the events, without placeholder times
-        window = getattr(config.models["popularity"], "window", None)
-        self._origin = Origin(executors, self.events, self.rules, partitions, id_types, frozenset(config.roles), window)
-        self._business_rules = BusinessRules(executors, config.recommend)
+            packed = executors.by_user(pack_events, rows, partitions, as_of=as_of)
+        self.events = packed.part(Events)
+        summaries = list(packed.part(EventSummary).each())
+        self.held_back = sum(summary.held_back for summary in summaries)
+        self.rule_counts = np.zeros(len(self.rules.label), np.int64)
+        for summary in summaries:
+            self.rule_counts[: len(summary.rule_counts)] += summary.rule_counts
+        self._require_sound_events(summaries)
+        self._calendar = join_calendars(summary.calendar for summary in summaries)
+        self.span = find_span(self._calendar)  # of the events, without placeholder times
+        self._origin = Origin(
+            executors=executors,
+            events=self.events,
+            rules=self.rules,
+            partitions=partitions,
+            id_types=id_types,
+            id_rule=config.input.id_rule,
+            roles=frozenset(config.roles),
+            window=getattr(config.models["popularity"], "window", None),
+        )
+        self._business_rules = BusinessRules(executors, config)
         self._repacked = {partitions: self}
 
     @classmethod
     def from_events(
         cls, executors: Executors, events: DataFrame, config: Config, as_of: int, partitions: int | None = None
     ) -> "Dataset":
-        usable, rules = interpret(events, config).where(is_usable()), rule_table(config, as_of)
-        if config.window:  # A firm dislike outlives the window, because it must always be left out of the lists.
-            firm_dislikes = np.flatnonzero((rules.label == NEGATIVE) & ~rules.weak).tolist()
-            usable = usable.where((F.col("time") >= rules.since) | F.col("rule").isin(firm_dislikes))
+        usable = interpret(events, config).where(is_usable())
+        if config.window:
+            usable = within_window(usable, _rules(config, as_of))
         count = events.count()
-        dataset = cls(
-            executors,
-            usable,
-            config,
-            as_of,
-            partitions or config.partitions or default_partitions(count, executors.cores),
-        )
+        partitions = partitions or config.partitions or default_partitions(count, executors.cores)
+        dataset = cls(executors, usable, config, as_of, partitions)
         dataset.left_out = count - dataset.held_back - int(dataset.rule_counts.sum())
         return dataset
 
-    def _require_sound_events(self) -> None:
+    def _why_no_events(self) -> str:
+        if self.held_back:
+            return f"all {self.held_back:,} are after the as-of time, {format_time(self.as_of)}"
+        if self.config.window:
+            return f"none is within the window before {format_time(self.as_of)}"
+        return "none passes the config"
+
+    def _require_sound_events(self, summaries: list[EventSummary]) -> None:
         if not self.rule_counts.any():
-            late = f"all {self.held_back:,} are after the as-of time, {format_time(self.as_of)}"
-            none = (
-                f"none is within the window before {format_time(self.as_of)}"
-                if self.config.window
-                else "none passes the config"
-            )
-            raise YeanayError(f"No event can be used: {late if self.held_back else none}.")
-        if (most := max(arrays["most_events"] for arrays in self.events.each("most_events"))) > _MOST_USER_EVENTS:
+            raise YeanayError(f"No event can be used: {self._why_no_events()}.")
+        if (most := max(summary.most_events for summary in summaries)) > _MOST_USER_EVENTS:
             raise YeanayError(
                 f"One user has {most:,} events, past the limit of {_MOST_USER_EVENTS:,}: filter them with input.where."
             )
-        forms = self.events.total("id_forms") * (self.config.input.float_ids != "keep")
-        for role, (whole, with_point, rounded) in zip(("user", "item"), forms, strict=True):
-            if whole and (with_point or rounded):
-                looks = (
-                    "17850.0: set input.float_ids to strip"
-                    if with_point
-                    else "1.2E+11, which a spreadsheet rounded: export them as text"
-                )
-                raise YeanayError(
-                    f"Some {role} ids are whole numbers and others look like {looks}, or set input.float_ids to keep."
-                )
+        if self.config.input.float_ids != "keep":
+            _require_sound_ids(summaries)
 
     def with_partitions(self, partitions: int | None) -> "Dataset":
         partitions = partitions or self.partitions
@@ -119,10 +140,6 @@ class Dataset:
 
     def events_by_label(self, rule_counts: Array) -> dict[str, int]:
         return {name: int(rule_counts[self.rules.label == label].sum()) for name, label in LABELS.items()}
-
-    def events_after(self, time: int) -> dict[str, int]:
-        counts = self.executors.map(count_rules_after, self.events, time=time, rule_count=len(self.rule_counts))
-        return self.events_by_label(counts.total("counts"))
 
     def unmatched_events(self) -> dict[str, int]:
         """The commonest event types that no rule matches."""
@@ -141,62 +158,64 @@ class Dataset:
         return resizing
 
     @cached_property
-    def _split(self) -> Blocks:
-        split, total = self.config.split, int(self.rule_counts.sum())
-        cuts = find_cuts(
-            self.executors, self.events, split, total, time_span(self.events) or (0, 0), (self.span or ALL_TIME).last
-        )
+    def _split(self) -> Blocks[EventParts]:
+        split = self.config.split
+        assert split.by, "The config settles the default."
+        cuts = find_cuts(self.executors, self.events, split, self._calendar)
         return self.executors.map(split_events, self.events, by=split.by, cuts=cuts, seed=stream(self.config.seed))
 
-    def _feedback(self, part: int, item_ids: pa.Array) -> Feedback:
-        split, catalogue = None if part == ALL_PARTS else self._split, self.executors.share({"item_ids": item_ids})
-        pairs = self.executors.map(
-            resolve_pairs,
-            self.events,
-            split,
-            catalogue,
-            part=part,
-            rules=self.rules,
-            keep_unseen=part in (VALIDATION, TEST),
-            span=self.span or ALL_TIME,
-        )
+    def _feedback(self, part: int, numbering: Numbering, retired: Array | None = None) -> Feedback:
+        split = None if part == ALL_PARTS else self._split
+        span = self.span or ALL_TIME
+        inputs = (self.events, OrNone(split), self.executors.share(numbering))
+        resolved = self.executors.map(resolve_pairs, *inputs, part=part, rules=self.rules, span=span)
+        item_ids = numbering.item_ids
 
         def find_blocked(feedback: Feedback) -> Array:
-            return self._business_rules.blocked(
-                item_ids, self.events, (self.span or ALL_TIME).first, feedback.latest if split else self.as_of
-            )
+            now = feedback.latest if split else self.as_of
+            is_blocked = self._business_rules.barred(item_ids)
+            is_blocked |= self._business_rules.too_old(item_ids, self.events, span.first, now)
+            return is_blocked if retired is None else is_blocked | retired
 
-        return Feedback(**vars(self._origin), pairs=pairs, split=split, item_ids=item_ids, find_blocked=find_blocked)
+        return Feedback(
+            **vars(self._origin), resolved=resolved, split=split, item_ids=item_ids, find_blocked=find_blocked
+        )
+
+    @cached_property
+    def _item_ids(self) -> pa.Array:
+        return _catalogue(self.events)
 
     @cached_property
     def everything(self) -> Feedback:
-        return self._feedback(ALL_PARTS, _catalogue(self.events))
+        return self._feedback(ALL_PARTS, Numbering(self._item_ids))
 
-    def over(self, item_ids: pa.Array) -> Feedback:
-        """Everything that concerns these items, which are a stored model's catalogue."""
-        return self.everything if item_ids.equals(self.everything.item_ids) else self._feedback(ALL_PARTS, item_ids)
+    def over(self, item_ids: pa.Array, retired: Array | None = None) -> Feedback:
+        """Everything that concerns a stored model's catalogue. Its `retired` items are kept out of the lists."""
+        if item_ids.equals(self._item_ids):
+            return self.everything
+        return self._feedback(ALL_PARTS, Numbering(item_ids), retired)
 
     @cached_property
     def training(self) -> Feedback:
         """Its catalogue is the items that training saw, so that not even an item's existence leaks from later."""
-        training = self._feedback(TRAIN, _catalogue(self._split))
-        if not training.label_counts["positive"]:
-            if not self.everything.label_counts["positive"]:
-                raise YeanayError(
-                    "No pair is positive under these label rules; `yeanay check` shows what each matches."
-                )
-            advice = self.split_advice("make split.validation or split.test smaller")
-            raise YeanayError(f"The split leaves no positive pair to train on: {advice}.")
-        return training
+        training = self._feedback(TRAIN, Numbering(_catalogue(self._split)))
+        if training.label_counts["positive"]:
+            return training
+        if not self.everything.label_counts["positive"]:
+            raise YeanayError("No pair is positive under these label rules; `yeanay check` shows what each matches.")
+        advice = self.split_advice("make split.validation or split.test smaller")
+        raise YeanayError(f"The split leaves no positive pair to train on: {advice}.")
 
-    def _held_out(self, item_ids: pa.Array) -> dict[str, Feedback]:
+    def _held_out(self, numbering: Numbering) -> dict[str, Feedback]:
         sizes = (("validation", VALIDATION, self.config.split.validation), ("test", TEST, self.config.split.test))
-        return {name: self._feedback(part, item_ids) for name, part, size in sizes if size}
+        return {name: self._feedback(part, numbering) for name, part, size in sizes if size}
 
     @cached_property
     def holdouts(self) -> dict[str, Feedback]:
-        return self._held_out(self.training.item_ids)
+        """Over the training catalogue. They keep the pairs of other items, and mark those that may not be listed."""
+        barred_ids = self._item_ids.filter(self._business_rules.barred(self._item_ids))
+        return self._held_out(Numbering(self.training.item_ids, barred_ids))
 
     def parts(self) -> dict[str, Feedback]:
         """Each part with all its items, to be looked at."""
-        return {"train": self.training} | self._held_out(self.everything.item_ids)
+        return {"train": self.training} | self._held_out(Numbering(self._item_ids))

@@ -1,53 +1,53 @@
-"""Which items may be recommended, and to whom."""
+"""Which items may be recommended."""
 
 from functools import cached_property, reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from yeanay.common.errors import YeanayError
 from yeanay.common.settings import microseconds
-from yeanay.config.schema import Recommend
+from yeanay.config.schema import Config
 from yeanay.ingest.sources import read_lookup
 from yeanay.spark.executors import Executors
-from yeanay_udfs.data.events import first_times
+from yeanay_udfs.data.catalogue import ItemIds
+from yeanay_udfs.data.events import Events, first_times
 from yeanay_udfs.runtime.arrays import END_OF_TIME, Array
-from yeanay_udfs.runtime.tasks import Blocks
+from yeanay_udfs.runtime.blocks import Blocks
 
 
 class BusinessRules:
-    def __init__(self, executors: Executors, settings: Recommend) -> None:
-        self.executors, self.settings = executors, settings
+    def __init__(self, executors: Executors, config: Config) -> None:
+        self._executors = executors
+        self._settings = config.recommend
+        self._id_rule = config.input.id_rule
 
     @cached_property
     def _available(self) -> pa.Array | None:
-        if self.settings.available is None:
+        if self._settings.available is None:
             return None
-        listed = read_lookup(self.executors, self.settings.available, "recommend.available")
+        listed = read_lookup(self._executors, self._settings.available, "recommend.available", self._id_rule)
         return listed.distinct().toArrow()["item"].combine_chunks().cast(pa.large_string())
 
-    def blocked(self, item_ids: pa.Array, events: Blocks, since: int, now: int) -> Array:
-        """A mask over the catalogue. An item's age counts from its first event at or after `since`."""
-        is_blocked: Array = np.array(pc.is_in(item_ids, pa.array(self.settings.block, pa.large_string())))
+    def barred(self, item_ids: pa.Array) -> Array:
+        """Whether each item is on the block list, or is not available."""
+        block_list = pa.array(map(self._id_rule.make_id, self._settings.block), pa.large_string())
+        is_barred: Array = np.array(pc.is_in(item_ids, block_list))
         if self._available is not None:
             is_available = np.array(pc.is_in(item_ids, self._available))
             if not is_available.any():
                 raise YeanayError(
                     "recommend.available lists none of the log's items: are its ids written the same way?"
                 )
-            is_blocked |= ~is_available
-        if self.settings.max_item_age:
-            found = self.executors.map(first_times, events, self.executors.share({"item_ids": item_ids}), since=since)
-            oldest = now - microseconds(self.settings.max_item_age)
-            first = reduce(np.minimum, (arrays["first"] for arrays in found.each()))
-            is_blocked |= (first < oldest) | (first == END_OF_TIME)
-        return is_blocked
+            is_barred |= ~is_available
+        return is_barred
 
-    def for_chosen_users(self, lists: DataFrame) -> DataFrame:
-        if self.settings.users is None:
-            return lists
-        chosen = read_lookup(self.executors, self.settings.users, "recommend.users")
-        return lists.join(chosen, F.col("user_id").cast("string") == F.col("user"), "left_semi")
+    def too_old(self, item_ids: pa.Array, events: Blocks[Events], since: int, now: int) -> Array:
+        """Whether each item is past `max_item_age`. Age counts from the first event at or after `since`."""
+        if not self._settings.max_item_age:
+            return np.zeros(len(item_ids), bool)
+        found = self._executors.map(first_times, events, self._executors.share(ItemIds(item_ids)), since=since)
+        first = reduce(np.minimum, found.each())
+        is_too_old: Array = (first < now - microseconds(self._settings.max_item_age)) | (first == END_OF_TIME)
+        return is_too_old

@@ -9,6 +9,8 @@ from yeanay.evaluation.metrics import Measurement, Measurements
 from yeanay.evaluation.selection import Choice, Option, choose
 from yeanay.models import Model
 
+_COMPARED = ("precision", "ndcg", "fdr")
+
 
 class Result(Record):
     """One model at one caution."""
@@ -54,14 +56,13 @@ def can_choose_on(measured: Measurements) -> bool:
 
 
 def _choose(config: Config, measured: Mapping[str, Measurements], names: list[str], has_risk: bool) -> Choice:
+    """The best of the named models and their cautions, on validation."""
     settings = config.recommend
     fixed = None if settings.caution == "auto" else settings.caution * has_risk
-    can_choose = can_choose_on(measured[names[0]])
-    if len(names) == 1 and (fixed is not None or not can_choose):
-        why = "the config names it" + (
-            "" if fixed is not None else ", and caution is 0 with no validation to set it on"
-        )
-        return Choice(Option(names[0], fixed or 0.0), why)
+    if len(names) == 1 and fixed is not None:
+        return Choice(Option(names[0], fixed), "the config names it")
+    if len(names) == 1 and not can_choose_on(measured[names[0]]):
+        return Choice(Option(names[0], 0.0), "the config names it, and caution is 0 with no validation to set it on")
     options = {
         Option(name, caution): measurement
         for name in names
@@ -69,55 +70,52 @@ def _choose(config: Config, measured: Mapping[str, Measurements], names: list[st
         if fixed in (None, caution)
     }
     choice = choose(options, settings.k, settings.allowance)
-    basis = "it has the best validation nDCG" if len(names) > 1 else "the config names it"
     if choice.is_trade:
         return choice
+    basis = "it has the best validation nDCG" if len(names) > 1 else "the config names it"
     return Choice(choice.option, f"{basis}; {'caution is 0 because ' if fixed is None else ''}{choice.reason}")
 
 
+def _result(config: Config, measured: Mapping[str, Measurements], option: Option, split: str | None) -> Result:
+    """`split` is the reported one."""
+    metrics = {name: cautions[option.caution].estimates() for name, cautions in measured[option.model].items()}
+    if split is None:
+        return Result(option=option, metrics=metrics, differences={}, by_activity={})
+    k = config.recommend.k
+    own = measured[option.model][split][option.caution]
+    others = {"popularity", likes_only_twin(option.model, config.models), option.model} - {option.name}
+    differences = {
+        other: {metric: own.minus(measured[other][split][0.0], metric, k) for metric in _COMPARED}
+        for other in sorted(filter(None, others))
+    }
+    by_activity = {metric: own.by_activity(metric, k) for metric in ("ndcg", "fdr")}
+    return Result(option=option, metrics=metrics, differences=differences, by_activity=by_activity)
+
+
+def _curve(by_caution: Mapping[float, Measurement], k: int) -> list[CurvePoint]:
+    return [
+        CurvePoint(caution=caution, **{metric: measurement.at(metric, k).value for metric in _COMPARED})
+        for caution, measurement in by_caution.items()
+    ]
+
+
 def compare(config: Config, measured: Mapping[str, Measurements], has_risk: bool) -> Comparison:
-    k, named = config.recommend.k, config.recommend.model
-    winner, reason, _ = _choose(config, measured, list(measured) if named == "best" else [named], has_risk)
-    splits = list(measured["popularity"])
-    split = splits[-1] if splits else None
-    options = [Option(name, 0.0) for name in measured]
+    """Choose the winner, and describe each model without caution and at its own best."""
+    k = config.recommend.k
+    rivals = list(measured) if config.recommend.model == "best" else [config.recommend.model]
+    winner, reason, _ = _choose(config, measured, rivals, has_risk)
+    split = next(reversed(measured[winner.model]), None)
+    results = {}
     for name in measured:
-        options.append(winner if name == winner.model else _choose(config, measured, [name], has_risk).option)
-
-    def reported(option: Option) -> Measurement:
-        return measured[option.model][splits[-1]][option.caution]
-
-    def result(option: Option) -> Result:
-        others = {"popularity", likes_only_twin(option.model, config.models), option.model} - {option.name}
-        return Result(
-            option=option,
-            metrics={name: measured[option.model][name][option.caution].estimates() for name in splits},
-            differences={
-                other: {
-                    name: reported(option).minus(reported(Option(other, 0.0)), name, k)
-                    for name in ("precision", "ndcg", "fdr")
-                }
-                for other in sorted(filter(None, others))
-                if split
-            },
-            by_activity={name: reported(option).by_activity(name, k) for name in ("ndcg", "fdr") if split},
-        )
-
-    def curve(name: str) -> list[CurvePoint]:
-        return [
-            CurvePoint(
-                caution=caution, **{metric: point.at(metric, k).value for metric in ("precision", "ndcg", "fdr")}
-            )
-            for caution, point in measured[name][splits[-1]].items()
-        ]
-
-    ordered = sorted(set(options), key=lambda option: (list(measured).index(option.model), option.caution))
+        best = winner if name == winner.model else _choose(config, measured, [name], has_risk).option
+        for option in dict.fromkeys([Option(name, 0.0), best]):
+            results[option.name] = _result(config, measured, option, split)
     return Comparison(
         k=k,
         split=split,
         winner=winner,
         reason=reason,
-        results={option.name: result(option) for option in ordered},
-        curves={name: curve(name) for name in measured if split},
-        counts={name: measured[winner.model][name][0.0].counts() for name in splits},
+        results=results,
+        curves={name: _curve(splits[split], k) for name, splits in measured.items() if split},
+        counts={name: cautions[0.0].counts() for name, cautions in measured[winner.model].items()},
     )

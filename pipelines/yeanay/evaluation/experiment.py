@@ -1,6 +1,9 @@
-"""Measures fitted models on the holdouts, and compares them. The nightly job and the notebook API both use it."""
+"""The evaluation loop, which the nightly job and the notebook API share. It needs no warehouse and no MLflow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cache
 
 from yeanay.common.errors import YeanayError
 from yeanay.common.estimates import Estimate
@@ -10,9 +13,24 @@ from yeanay.evaluation.comparison import Comparison, can_choose_on, compare
 from yeanay.evaluation.metrics import Measurements, measure
 from yeanay.evaluation.selection import FEWEST_DISLIKES, cautions_to_measure
 from yeanay.feedback import Feedback
+from yeanay.models import Model
 from yeanay.models.base import Fitted
 from yeanay.scoring.prediction import PredictionResults, Predictor, choose_predictor
-from yeanay_udfs.models.prediction import Curve
+from yeanay_udfs.metrics.prediction import Curve
+
+
+@dataclass(frozen=True)
+class Results:
+    """The models side by side, and the winners."""
+
+    comparison: Comparison
+    prediction: PredictionResults | None
+    has_risk: bool
+
+
+def dataset_for(dataset: Dataset, model: Model) -> Dataset:
+    """Return the log in as many blocks as the model asks for."""
+    return dataset.with_partitions(model.own_partitions)
 
 
 def _needs_risk(dataset: Dataset, caution: float | str) -> bool:
@@ -22,56 +40,79 @@ def _needs_risk(dataset: Dataset, caution: float | str) -> bool:
     return caution != "auto" or (validation is not None and validation.label_counts["negative"] >= FEWEST_DISLIKES)
 
 
-class Experiment:
-    def __init__(self, dataset: Dataset, config: Config, fit_risk: Callable[[Feedback], Fitted]) -> None:
-        self.dataset, self.config, self.fit_risk = dataset, config, fit_risk
-        self.has_risk = _needs_risk(dataset, config.recommend.caution)
-        self.measured: dict[str, Measurements] = {}
-        self.errors: dict[str, dict[str, dict[str, Estimate]]] = {}
-        self.curves: dict[str, Curve] = {}
-        # Their users lie in blocks, so there is one of each for every partition count.
-        self._risks: dict[int, Fitted] = {}
-        self._baselines: dict[int, Fitted] = {}
-
-    def risk(self, dataset: Dataset) -> Fitted | None:
-        if self.has_risk and dataset.holdouts and dataset.partitions not in self._risks:
-            self._risks[dataset.partitions] = self.fit_risk(dataset.training)
-        return self._risks.get(dataset.partitions)
-
-    def add(self, name: str, fitted: Fitted) -> None:
-        """Models come in the config's order, in which the baseline precedes those that fall back on it."""
-        config, model = self.config, self.config.models[name]
-        dataset = self.dataset.with_partitions(model.own_partitions)
-        training, cautions = dataset.training, cautions_to_measure(config.recommend, self.has_risk)
-        self.measured[name] = measure(
-            training, dataset.holdouts, fitted, config.recommend, config.ks, self.risk(dataset), cautions
+def _require_validation(dataset: Dataset, config: Config, measured: Mapping[str, Measurements]) -> None:
+    has_rivals = config.recommend.model == "best" and len(measured) > 1
+    if has_rivals and not can_choose_on(measured["popularity"]):
+        raise YeanayError(
+            "The validation split holds no positive pair that could be recommended, so no model can be chosen: "
+            f"{dataset.split_advice('make split.validation larger')}, or name a recommend.model."
         )
-        if not (config.predicts and model.prediction):
-            return
-        if dataset.partitions not in self._baselines:
-            self._baselines[dataset.partitions] = (
-                fitted if name == "baseline" else config.models["baseline"].fit(training, config.seed)
-            )
-        predictor = Predictor(
-            training, model, fitted, self._baselines[dataset.partitions], None, self.curves.get("baseline")
-        )
-        predictor, self.errors[name] = predictor.measure(dataset.holdouts)
-        self.curves |= {name: predictor.curve} if predictor.curve else {}
 
-    def comparison(self) -> Comparison:
-        has_rivals = self.config.recommend.model == "best" and len(self.measured) > 1
-        if has_rivals and not can_choose_on(self.measured["popularity"]):
-            raise YeanayError(
-                "The validation split holds no positive pair that could be recommended, so no model can be chosen: "
-                f"{self.dataset.split_advice('make split.validation larger')}, or name a recommend.model."
-            )
-        return compare(self.config, self.measured, self.has_risk)
 
-    def prediction(self) -> PredictionResults | None:
-        if not self.errors:
+class _Predictors:
+    """Measures the models that predict. The baseline must come first, because the others fall back on it."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._errors: dict[str, dict[str, dict[str, Estimate]]] = {}
+        self._curves: dict[str, Curve] = {}
+        self._baselines: dict[Dataset, Fitted] = {}  # Its users lie in blocks, so each partitioning needs its own.
+
+    def measure(self, name: str, fitted: Fitted, dataset: Dataset) -> None:
+        models = self._config.models
+        if name == "baseline":
+            self._baselines[dataset] = fitted
+        if dataset not in self._baselines:
+            self._baselines[dataset] = models["baseline"].fit(dataset.training, self._config.seed)
+        baseline_curve = self._curves.get("baseline")
+        predictor = Predictor(dataset.training, models[name], fitted, self._baselines[dataset], None, baseline_curve)
+        calibrated, self._errors[name] = predictor.measure(dataset.holdouts)
+        if calibrated.curve:
+            self._curves[name] = calibrated.curve
+
+    def results(self) -> PredictionResults | None:
+        if not self._errors:
             return None
-        winner = choose_predictor(self.errors, self.config.predict.model if self.config.predict else "best")
-        return PredictionResults(winner=winner, metrics=self.errors, curves=self.curves)
+        winner = choose_predictor(self._errors, self._config.predict.model if self._config.predict else "best")
+        return PredictionResults(winner=winner, metrics=self._errors, curves=self._curves)
+
+
+def evaluate_models(
+    dataset: Dataset,
+    config: Config,
+    fitted_model: Callable[[str], Fitted] | None = None,
+    fit_risk: Callable[[Feedback], Fitted] | None = None,
+    watch: Callable[[str], AbstractContextManager[object]] = nullcontext,
+) -> Results:
+    """Measure each of the config's models on the holdouts, and choose among them.
+
+    `fitted_model` gives a model's fit on the training split, by name; without it, each is fitted here. `fit_risk`
+    does the same for the risk model. `watch` is entered around the work on each model.
+    """
+    settings = config.recommend
+    has_risk = _needs_risk(dataset, settings.caution)
+    cautions = cautions_to_measure(settings, has_risk)
+
+    @cache
+    def risk_for(blocks: Dataset) -> Fitted | None:
+        if not (has_risk and blocks.holdouts):
+            return None
+        return fit_risk(blocks.training) if fit_risk else settings.risk.fit(blocks.training, config.seed)
+
+    measured = {}
+    predictors = _Predictors(config)
+    for name, model in config.models.items():
+        blocks = dataset_for(dataset, model)
+        risk = risk_for(blocks)  # Fitted here, so that it is outside the model's own time.
+        with watch(name):
+            fitted = fitted_model(name) if fitted_model else model.fit(blocks.training, config.seed)
+            measured[name] = measure(blocks.training, blocks.holdouts, fitted, settings, config.ks, risk, cautions)
+            if config.predicts and model.prediction:
+                predictors.measure(name, fitted, blocks)
+            if name != "baseline":
+                dataset.executors.release(fitted.users)
+    _require_validation(dataset, config, measured)
+    return Results(compare(config, measured, has_risk), predictors.results(), has_risk)
 
 
 def metric_rows(

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -9,10 +11,10 @@ from yeanay.common.estimates import Estimate, mean_of_groups
 from yeanay.config.schema import Recommend
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted
-from yeanay.scoring.ranking import make_plan, ranking_inputs
-from yeanay_udfs.metrics import at_k as metrics
-from yeanay_udfs.metrics.at_k import AT_K, BANDS
-from yeanay_udfs.runtime.arrays import GROUPS, Array, Arrays
+from yeanay.scoring.ranking import item_side, make_plan, user_sides
+from yeanay_udfs.metrics.at_k import AT_K, BANDS, WITH_AUC, WITH_LABEL, WITH_POSITIVE, Totals, measure_block
+from yeanay_udfs.runtime.arrays import GROUPS, Array
+from yeanay_udfs.runtime.blocks import AllOf
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,13 @@ class Measurement:
 
     ks: tuple[int, ...]
     is_graded: bool
-    totals: Arrays
+    totals: Totals
+    caution_number: int = 0  # its place among the cautions of the totals
 
     def _groups(self, metric: str, k: int) -> tuple[Array, Array]:
-        over = metrics.WITH_LABEL if metric == "fdr" else metrics.WITH_POSITIVE
-        return self.totals["sums"][:, self.ks.index(k), AT_K.index(metric)], self.totals["users"][:, over]
+        """The metric's sum and its number of users, by group and then by band."""
+        sums = self.totals.sums[self.caution_number, :, self.ks.index(k), AT_K.index(metric)]
+        return sums, self.totals.users[:, WITH_LABEL if metric == "fdr" else WITH_POSITIVE]
 
     def at(self, metric: str, k: int) -> Estimate:
         sums, sizes = self._groups(metric, k)
@@ -34,11 +38,13 @@ class Measurement:
     def minus(self, other: "Measurement", metric: str, k: int) -> Estimate:
         """The paired difference: the same users are in the same groups for every model."""
         sums, sizes = self._groups(metric, k)
-        return mean_of_groups((sums - other._groups(metric, k)[0])[:GROUPS], sizes[:GROUPS])
+        other_sums, _ = other._groups(metric, k)
+        return mean_of_groups((sums - other_sums)[:GROUPS], sizes[:GROUPS])
 
     def dislikes(self, k: int) -> int:
         """Held-out negatives in all the lists together."""
-        return round(k * float(self._groups("fdr", k)[0][:GROUPS].sum()))
+        sums, _ = self._groups("fdr", k)
+        return round(k * float(sums[:GROUPS].sum()))
 
     def by_activity(self, metric: str, k: int) -> list[tuple[int, int, float]]:
         """(fewest training pairs, users, mean) of each band that has users."""
@@ -47,18 +53,23 @@ class Measurement:
         return [(start, size, total / size) for start, size, total in bands if size]
 
     def counts(self) -> dict[str, int]:
-        users = self.totals["users"][:GROUPS, metrics.WITH_POSITIVE].sum()
-        return {"users": int(users)} | dict(zip(metrics.COUNTS, self.totals["counts"].tolist(), strict=True))
+        users = int(self.totals.users[:GROUPS, WITH_POSITIVE].sum())
+        return {"users": users} | self.totals.counts._asdict()
+
+    def _coverage(self, k: int) -> Estimate:
+        """A count over all the items that may be listed, so it has no sampling error to show."""
+        best_slots = self.totals.best_slot[self.caution_number]
+        share = np.count_nonzero(best_slots < k) / max(len(best_slots), 1)
+        return Estimate(float(share), float(share), float(share))
 
     def estimates(self) -> dict[str, Estimate]:
         """Every metric that has users to be measured on, by the name that tables and MLflow use."""
         names = [name for name in AT_K if self.is_graded or name != "graded_ndcg"]
         found = {f"{name}_at_{k}": self.at(name, k) for name in names for k in self.ks}
-        for k in self.ks:  # A count of the whole catalogue, so it has no sampling error to show.
-            found[f"coverage_at_{k}"] = Estimate(*[float(np.mean(self.totals["best_slot"] < k))] * 3)
+        found |= {f"coverage_at_{k}": self._coverage(k) for k in self.ks}
         for kind, name in enumerate(("auc", "like_auc")):
-            sizes = self.totals["users"][:GROUPS, metrics.WITH_AUC + kind]
-            found[name] = mean_of_groups(self.totals["areas"][:, kind], sizes, (0, 1))
+            sizes = self.totals.users[:GROUPS, WITH_AUC + kind]
+            found[name] = mean_of_groups(self.totals.areas[:, kind], sizes, (0, 1))
         return {name: estimate for name, estimate in found.items() if not np.isnan(estimate.value)}
 
 
@@ -79,26 +90,16 @@ def measure(
     """Rank the catalogue once for each held-out user, and score the lists at every k and caution."""
     if not holdouts:
         return {}
-    executors, inputs = training.executors, ranking_inputs(training, model, risk)
-    results = executors.map(
-        metrics.measure_block, training.pairs, *inputs, *(holdout.pairs for holdout in holdouts.values()),
-        plan=make_plan(model, settings, ks[-1], cautions), ks=ks, with_auc=with_auc,
-    )  # fmt: skip
-    totals: Arrays = {}
-    for arrays in results.each():
-        for name, array in arrays.items():
-            combine = np.minimum if name == "best_slot" else np.add
-            totals[name] = combine(totals[name], array) if name in totals else array.copy()
-    executors.release(results, inputs[2], inputs[4])
+    executors = training.executors
+    users = user_sides(training, model, risk)
+    items = executors.share(item_side(training, model, risk))
+    held = AllOf(tuple(holdout.pairs for holdout in holdouts.values()))
+    plan = make_plan(settings, ks[-1], cautions)
+    blocks = executors.map(measure_block, users, items, held, plan=plan, ks=ks, with_auc=with_auc)
+    by_split = reduce(lambda summed, block: tuple(map(add, summed, block)), blocks.each())
+    executors.release(blocks, items)
     is_graded = "rating" in training.roles
-
-    def part(split: int, caution: int) -> Measurement:
-        own = {
-            name: array[split, caution] if name in ("sums", "best_slot") else array[split]
-            for name, array in totals.items()
-        }
-        return Measurement(ks, is_graded, own)
-
     return {
-        split: {caution: part(at, index) for index, caution in enumerate(cautions)} for at, split in enumerate(holdouts)
+        split: {caution: Measurement(ks, is_graded, totals, number) for number, caution in enumerate(cautions)}
+        for split, totals in zip(holdouts, by_split, strict=True)
     }

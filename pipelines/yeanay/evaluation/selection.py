@@ -47,5 +47,6 @@ def choose(options: Mapping[Option, Measurement], k: int, allowance: float) -> C
     safest = min(allowed, key=lambda option: (options[option].dislikes(k), -ndcg[option]))
     if options[safest].minus(options[top], "fdr", k).high >= 0:
         return Choice(top, f"nothing within {allowance:.0%} of its validation nDCG has clearly fewer dislikes")
-    cut, cost = 1 - options[safest].dislikes(k) / before, ndcg[safest] / (ndcg[top] or 1) - 1
+    cut = 1 - options[safest].dislikes(k) / before
+    cost = ndcg[safest] / (ndcg[top] or 1) - 1
     return Choice(safest, f"on validation it has {cut:.0%} fewer dislikes than {top.name}, with nDCG {cost:+.1%}", True)

@@ -30,6 +30,7 @@ class Overlap(IntEnum):
 
     NONE = auto()  # they were appended
     POSSIBLE = auto()  # a new file, which might be a cumulative export
+    CONTINUED = auto()  # the same, but it starts with what was read under another name, and that part is left out
     LIKELY = auto()  # it took the place of a file that was read
     CERTAIN = auto()  # it is being read again
 
@@ -90,11 +91,12 @@ def has_lost_content(ledger: Ledger, listing: Mapping[str, Listed], scanned: Map
     return any(seen.content not in present for seen in ledger.files.values())
 
 
-def _overlap(uri: str, file: ScannedFile, ledger: Ledger, has_lost: bool) -> Overlap:
+def _overlap(uri: str, file: ScannedFile, ledger: Ledger, has_lost: bool, origin_count: int) -> Overlap:
     scan = file.scan
     before = ledger.files.get(uri)
     if scan.continues:
-        return Overlap.NONE if before and before.content == scan.continues else Overlap.POSSIBLE
+        has_grown = before is not None and before.content == scan.continues
+        return Overlap.NONE if has_grown or origin_count == 1 else Overlap.CONTINUED
     is_text = scan.copy is not None and not scan.copy.schema
     starts_as_before = is_text and bool(ledger.contents.get(file.start))
     return Overlap.LIKELY if has_lost or starts_as_before else Overlap.POSSIBLE
@@ -139,6 +141,8 @@ def plan_files(
     has_lost = has_lost_content(ledger, listing, scanned)
     superseded = {content for file in scanned.values() for content in file.scan.supersedes}
     unchanged = _unchanged(ledger, listing)
+    after = _next_ledger(ledger, listing, scanned, replace)
+    origin_count = len({origin for origins in after.origins.values() for origin in origins})
     add = {}
     for uri, file in scanned.items():
         if not file.scan.copy or file.scan.content in superseded:
@@ -146,9 +150,9 @@ def plan_files(
         is_replaced = replace is not None and (replace.everything or uri in ledger.origins)
         is_known = file.scan.was_read or uri in unchanged or is_replaced
         is_read_again = ledger.is_rebuilt or (mode is not Mode.NEW and is_known)
-        add[uri] = Overlap.CERTAIN if is_read_again else _overlap(uri, file, ledger, has_lost)
+        add[uri] = Overlap.CERTAIN if is_read_again else _overlap(uri, file, ledger, has_lost, origin_count)
     return Plan(
-        ledger=_next_ledger(ledger, listing, scanned, replace),
+        ledger=after,
         add=add,
         replace=replace,
         half_lines=tuple(uri for uri in add if scanned[uri].scan.half_line),

@@ -39,9 +39,9 @@ def _with_place(sample: pd.DataFrame) -> pd.DataFrame:
     return sample.assign(place=sample.groupby(["export", "key"]).cumcount())
 
 
-def _overlaps_in_time(rows: pd.DataFrame) -> bool:
+def _overlaps_in_time(rows: pd.DataFrame, fewest: int = _FEWEST_IN_AN_OVERLAP) -> bool:
     """Whether there is a period in which nearly all of the rows are repeats, as when each export covers two days."""
-    if "time" not in rows or rows["is_repeat"].sum() < _FEWEST_IN_AN_OVERLAP:
+    if "time" not in rows or rows["is_repeat"].sum() < fewest:
         return False
     start, end = np.quantile(rows["time"][rows["is_repeat"]], [0.05, 0.95], method="nearest")
     return bool(rows["is_repeat"][rows["time"].between(start, end)].mean() > _SHARE_IN_AN_OVERLAP)
@@ -67,6 +67,7 @@ def repeating_each_other(sample: pd.DataFrame, overlaps: Mapping[str, Overlap], 
     rows = _with_place(sample.assign(turn=turn)).sort_values("turn", kind="stable")
     rows["is_repeat"] = rows.duplicated(["key", "place"])
     rows["first_in"] = rows.groupby(["key", "place"])["export"].transform("first")
+    rows["is_shared"] = rows.duplicated(["key", "place"], keep=False)
     earlier_rows: dict[str, int] = {}
     found = set()
     for export, own in rows.groupby("export", sort=False):
@@ -74,7 +75,9 @@ def repeating_each_other(sample: pd.DataFrame, overlaps: Mapping[str, Overlap], 
         repeated = own["first_in"][own["is_repeat"]].value_counts()
         repeats_one = is_dated and (repeated > _LARGELY * sizes[repeated.index]).any()
         repeats_all = _repeats_largely(own, earlier_rows.get(log, 0), is_dated)
-        if overlaps[export] != Overlap.NONE and (repeats_one or repeats_all):
+        # Its start has shown it to be cumulative, however few of the remaining rows are repeats.
+        is_cumulative = is_dated and overlaps[export] is Overlap.CONTINUED and own["is_shared"].any()
+        if overlaps[export] != Overlap.NONE and (repeats_one or repeats_all or is_cumulative):
             found.add(export)
         earlier_rows[log] = earlier_rows.get(log, 0) + int((~own["is_repeat"]).sum())
     return found
@@ -82,7 +85,7 @@ def repeating_each_other(sample: pd.DataFrame, overlaps: Mapping[str, Overlap], 
 
 def is_in_doubt(overlap: Overlap, is_dated: bool) -> bool:
     """Whether only its rows can say if an export repeats what is stored."""
-    return overlap is Overlap.POSSIBLE or (overlap is Overlap.LIKELY and not is_dated)
+    return overlap in (Overlap.POSSIBLE, Overlap.CONTINUED) or (overlap is Overlap.LIKELY and not is_dated)
 
 
 def repeating_stored(sample: pd.DataFrame, overlaps: Mapping[str, Overlap], stored: Stored, is_dated: bool) -> set[str]:
@@ -104,6 +107,7 @@ def repeating_stored(sample: pd.DataFrame, overlaps: Mapping[str, Overlap], stor
         for export, own in together.groupby("export"):
             # An overwritten export need only repeat what its own name gave.
             earlier_rows = stored.rows.get(export, total) if overlaps[export] is Overlap.LIKELY else total
-            if _repeats_largely(own, earlier_rows, is_dated):
+            is_cumulative = overlaps[export] is Overlap.CONTINUED and _overlaps_in_time(own, fewest=1)
+            if is_cumulative or _repeats_largely(own, earlier_rows, is_dated):
                 found.add(export)
     return found

@@ -22,8 +22,6 @@ from yeanay.store.warehouse import delta_sql_name
 from yeanay_udfs.data.ids import IdRule
 from yeanay_udfs.runtime import storage
 
-_DEFAULT_RULE = IdRule()
-
 
 def open_source(
     executors: Executors,
@@ -63,7 +61,7 @@ def read_source(executors: Executors, source: Source, key: str = "input") -> Dat
     return without_filler(union([frame.rows for frame in reading.frames]))
 
 
-def read_lookup(executors: Executors, source: Lookup, key: str, id_rule: IdRule = _DEFAULT_RULE) -> DataFrame:
+def read_lookup(executors: Executors, source: Lookup, key: str, id_rule: IdRule) -> DataFrame:
     """A side table, with a text column for each role under its `columns`. `id_rule` is the log's."""
     rows = read_source(executors, source, key)
     keys = {role: f"{key}.columns.{role}" for role in source.columns}

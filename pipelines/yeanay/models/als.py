@@ -2,6 +2,7 @@
 
 from typing import ClassVar, Literal
 
+import numpy as np
 from pydantic import Field
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -9,7 +10,12 @@ from pyspark.sql import functions as F
 from yeanay.common.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
-from yeanay_udfs.models import mllib
+from yeanay_udfs.models import als
+from yeanay_udfs.models.factors import UserVectors
+from yeanay_udfs.models.weighted_als import Objective, WeightedAlsModel
+from yeanay_udfs.runtime.arrays import Array
+from yeanay_udfs.runtime.blocks import Blocks
+from yeanay_udfs.runtime.tasks import bind
 
 _CHECKPOINT_INTERVAL = 15
 _RATINGS = "user int, item int, rating float"
@@ -39,44 +45,63 @@ class Als(WeightedModel):
     def prediction(self) -> Literal["purpose"] | None:
         return "purpose" if self.explicit else None
 
-    def ratings(self, feedback: Feedback) -> tuple[DataFrame, dict[str, float]]:
-        """MLlib's input, and the numbers that the model keeps."""
-        to_frame, pairs, stride = feedback.executors.to_frame, feedback.pairs, feedback.partitions
-        if stride * max(int(arrays["row_count"]) for arrays in pairs.each("row_count")) >= 2**31:
-            raise YeanayError("MLlib's ALS takes at most 2 billion users: use bpr or signed_als.")
-        if self.explicit:
-            mean = feedback.targets.mean
-            return to_frame(mllib.centred_values, _RATINGS, pairs, stride=stride, kind=feedback.target, mean=mean), {
-                "mean": mean
-            }
-        weights, numbers = self.weights(feedback)
-        numbers |= {"alpha": self.alpha, "negative_weight": self.negative_weight, "negative_target": 0}
-        return to_frame(
-            mllib.signed_confidences, _RATINGS, pairs, weights, feedback.catalogue, stride=stride,
-            scale=numbers["scale"], negative_weight=self.negative_weight,
-        ), numbers | {"penalty": 0, "penalty_per_positive": self.regularization}  # fmt: skip
+    def objective(self, feedback: Feedback) -> Objective:
+        return Objective(self.weighting(feedback), self.alpha, self.negative_weight, negative_target=0.0)
 
-    def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
+    def implicit_ratings(self, feedback: Feedback, objective: Objective) -> DataFrame:
+        inputs = (feedback.block_numbers, feedback.pairs, feedback.catalogue)
+        call = bind(als.signed_confidences, *inputs, stride=feedback.partitions, objective=objective)
+        return feedback.executors.to_frame(call, _RATINGS)
+
+    def _factorise(self, feedback: Feedback, ratings: DataFrame, seed: int) -> tuple[Array, Blocks[UserVectors]]:
+        """The item and user vectors that MLlib finds."""
         from pyspark.ml.recommendation import ALS  # Slow to import.
 
-        executors, pairs, stride = feedback.executors, feedback.pairs, feedback.partitions
-        ratings, numbers = self.ratings(feedback)
-        # MLlib first peeks at one row, which would cut a Python worker off in mid-stream.
-        ratings = executors.stash(ratings)
+        executors = feedback.executors
+        stride = feedback.partitions
+        if stride * max(summary.row_count for summary in feedback.summaries) >= 2**31:
+            raise YeanayError("MLlib's ALS takes at most 2 billion users: use bpr or signed_als.")
         if self.epochs > _CHECKPOINT_INTERVAL:
             executors.allow_checkpoints()
-        model = ALS(
-            rank=self.rank, maxIter=self.epochs, regParam=self.regularization, alpha=self.alpha, seed=seed,
-            implicitPrefs=not self.explicit, numUserBlocks=stride, numItemBlocks=stride,
+        estimator = ALS(
+            rank=self.rank,
+            maxIter=self.epochs,
+            regParam=self.regularization,
+            alpha=self.alpha,
+            seed=seed,
+            implicitPrefs=not self.explicit,
+            numUserBlocks=stride,
+            numItemBlocks=stride,
             checkpointInterval=_CHECKPOINT_INTERVAL,
-        ).fit(ratings)  # fmt: skip
-        vectors = mllib.place_vectors(model.itemFactors.toArrow(), feedback.item_count, self.rank)
+        )
+        # MLlib first peeks at one row, which would cut a Python worker off in mid-stream.
+        model = estimator.fit(executors.stash(ratings))
+        vectors = als.place_vectors(model.itemFactors.toArrow(), feedback.item_count, self.rank)
         # Every block gets a row, so that one whose users have no ratings still gets its zero vectors.
-        blocks = F.explode(F.lit([block - stride for block in pairs.numbers])).alias("id")
-        factors = model.userFactors.unionByName(executors.spark.range(1).select(blocks), allowMissingColumns=True)
-        users = executors.by_block(
-            mllib.user_vectors, factors, F.pmod("id", F.lit(stride)), pairs, stride=stride, rank=self.rank
+        stand_ins = F.explode(F.lit([block - stride for block in feedback.pairs.numbers])).alias("id")
+        factors = model.userFactors.unionByName(executors.spark.range(1).select(stand_ins), allowMissingColumns=True)
+        block = F.pmod("id", F.lit(stride))
+        users = executors.by_block(als.user_vectors, factors, block, feedback.pairs, stride=stride, rank=self.rank)
+        return vectors, users
+
+    def _fit_explicit(self, feedback: Feedback, seed: int) -> Fitted:
+        mean = feedback.targets.mean
+        unit = feedback.targets.unit
+        call = bind(
+            als.standardised_values,
+            feedback.block_numbers,
+            feedback.pairs,
+            stride=feedback.partitions,
+            kind=feedback.target,
+            mean=mean,
+            unit=unit,
         )
-        return Fitted(
-            "factors", {"vectors": vectors} | numbers, users, fold_in=None if self.explicit else "least_squares"
-        )
+        vectors, users = self._factorise(feedback, feedback.executors.to_frame(call, _RATINGS), seed)
+        return Fitted(als.ExplicitAlsModel(vectors * np.float32(unit), mean), users)
+
+    def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
+        if self.explicit:
+            return self._fit_explicit(feedback, seed)
+        objective = self.objective(feedback)
+        vectors, users = self._factorise(feedback, self.implicit_ratings(feedback, objective), seed)
+        return Fitted(WeightedAlsModel(vectors, objective, penalty_per_positive=self.regularization), users)

@@ -4,17 +4,19 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from pydantic import Field
 
 from yeanay.common.settings import Partitions, Section
 from yeanay.feedback import Feedback
-from yeanay_udfs.data.feedback import training_weights
-from yeanay_udfs.models.prediction import predict_factors
-from yeanay_udfs.runtime.arrays import Arrays
-from yeanay_udfs.runtime.tasks import Blocks
+from yeanay_udfs.data.queries import Queries
+from yeanay_udfs.data.weights import Weighting
+from yeanay_udfs.models.base import ItemModel, predict_block
+from yeanay_udfs.runtime.arrays import Array
+from yeanay_udfs.runtime.blocks import Blocks, OrNone
 
+Kind = TypeVar("Kind")
 Rank = Annotated[int, Field(ge=1, le=1024)]
 Epochs = Annotated[int, Field(ge=1, le=10_000)]
 # progress(epochs in all, this epoch's figures)
@@ -36,13 +38,15 @@ class Range(NamedTuple):
 
 @dataclass(frozen=True)
 class Fitted:
-    scorer: str  # as yeanay_udfs.models.scoring.find_scorer takes it
-    items: Arrays  # each a single number, a dense array, or with a row for every item of the catalogue
-    users: Blocks | None = None  # each with a row for every user of its block
-    # What caution multiplies: the score clipped at 0, or exp(score).
-    relevance: Literal["linear", "exponential"] = "linear"
-    fold_in: str | None = None  # as yeanay_udfs.models.fold_in takes it; None if new users cannot be served
+    items: ItemModel[Any]
+    users: Blocks[Any] | None = None  # each block's user state, of the items' `users_type`
     notes: list[str] = field(default_factory=list)  # advice for whoever reads the run
+
+    def items_as(self, kind: type[Kind]) -> Kind:
+        """The item side, for a caller that needs one kind of model."""
+        if not isinstance(self.items, kind):
+            raise TypeError(f"A {kind.__name__} is needed, not a {type(self.items).__name__}.")
+        return self.items
 
 
 class Model(Section):
@@ -58,9 +62,10 @@ class Model(Section):
         """Whether predicting a pair's value is what the model is for, something that it can also do, or neither."""
         return None
 
-    def predict(self, fitted: Fitted, feedback: Feedback, queries: Blocks) -> Blocks:
-        """A raw `prediction` of `feedback.target` for each query; NaN where the model has nothing to go by."""
-        return feedback.executors.map(predict_factors, queries, fitted.users, feedback.executors.share(fitted.items))
+    def predict(self, fitted: Fitted, feedback: Feedback, queries: Blocks[Queries]) -> Blocks[Array]:
+        """A raw prediction of `feedback.target` for each query; NaN where the model has nothing to go by."""
+        executors = feedback.executors
+        return executors.map(predict_block, queries, OrNone(fitted.users), executors.share(fitted.items))
 
     def ranges(self) -> dict[str, Range]:
         """What is worth searching under these settings."""
@@ -90,7 +95,7 @@ class BlockModel(Model):
 
 
 class WeightedModel(BlockModel):
-    """A model that weighs each pair by its confidence."""
+    """A model that trains on each pair's weight: its confidence, lowered by its age."""
 
     negatives: bool = True
     recency: bool | None = None
@@ -99,16 +104,5 @@ class WeightedModel(BlockModel):
     def unmet_need(self, roles: set[str]) -> str | None:
         return "sets recency, which needs input.columns.time" if self.recency and "time" not in roles else None
 
-    def weights(self, feedback: Feedback) -> tuple[Blocks, dict[str, float]]:
-        """Each pair's `weight`, and the numbers behind it. At `scale` the positives average 1, whatever the log."""
-        recency = feedback.recency if self.recency else None
-        weights = feedback.executors.map(training_weights, feedback.pairs, negatives=self.negatives, recency=recency)
-        scale = feedback.label_counts["positive"] / (float(weights.total("positive_sum")) or 1.0)
-        latest, half_life, floor = recency or (0, 0.0, 1.0)
-        return weights, {
-            "scale": scale,
-            "negatives": self.negatives,
-            "latest": latest,
-            "half_life": half_life,
-            "floor": floor,
-        }
+    def weighting(self, feedback: Feedback) -> Weighting:
+        return feedback.weighting(negatives=self.negatives, recency=bool(self.recency))

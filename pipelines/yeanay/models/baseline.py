@@ -7,8 +7,7 @@ from pydantic import Field
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Model, Progress, no_progress
-from yeanay_udfs.models import sgd
-from yeanay_udfs.models.prediction import fit_biases
+from yeanay_udfs.models.baseline import BaselineModel, ItemResiduals, UserBiases, fit_user_biases
 
 
 class Baseline(Model):
@@ -24,11 +23,14 @@ class Baseline(Model):
         return "purpose"
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        executors, mean, bias = feedback.executors, feedback.targets.mean, np.zeros(feedback.item_count, np.float32)
+        executors = feedback.executors
+        mean = feedback.targets.mean
+        bias = np.zeros(feedback.item_count, np.float32)
         for _ in range(self.epochs):
-            shared = executors.share({"bias": bias})
-            users = executors.map(fit_biases, feedback.pairs, shared, kind=feedback.target, mean=mean, prior=self.prior)
-            sizes, sums = users.total("item_sums")
+            shared = executors.share(bias)
+            fits = executors.map(
+                fit_user_biases, feedback.pairs, shared, kind=feedback.target, mean=mean, prior=self.prior
+            )
+            sizes, sums = fits.part(ItemResiduals).total(lambda block: block.sums)
             bias = (sums / (sizes + self.prior)).astype(np.float32)
-        items = {"mean": mean, "bias": bias, "size": sizes, "scores": bias + np.float32(mean)}
-        return Fitted("constant", items, executors.map(sgd.keep_users, users), fold_in="history")
+        return Fitted(BaselineModel(mean, bias, sizes), fits.part(UserBiases))

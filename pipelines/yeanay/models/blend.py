@@ -6,7 +6,8 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted, Model, Progress, no_progress
-from yeanay_udfs.models.scoring import BLEND_SIGN, blend_member, join_members
+from yeanay_udfs.models.blend import BlendModel, join_members
+from yeanay_udfs.runtime.blocks import AllOf, OrNone
 
 
 class Blend(Model):
@@ -29,8 +30,9 @@ class Blend(Model):
         return parsed
 
     def unmet_need(self, roles: set[str]) -> str | None:
-        strangers = [f"has a weight for '{name}', which is not a member" for name in self.weights.keys() - self.members]
-        return next(filter(None, [*strangers, *(member.unmet_need(roles) for member in self.members.values())]), None)
+        if strangers := sorted(self.weights.keys() - self.members):
+            return f"has a weight for '{strangers[0]}', which is not a member"
+        return next(filter(None, (member.unmet_need(roles) for member in self.members.values())), None)
 
     def refuse_if_too_large(self, feedback: Feedback) -> None:
         for member in self.members.values():
@@ -42,18 +44,11 @@ class Blend(Model):
             return lambda _, figures: progress(total, {f"{name}_{key}": value for key, value in figures.items()})
 
         fits = [member.fit(feedback, seed, report_for(name)) for name, member in self.members.items()]
-        items: dict[str, Any] = {}
-        for number, (name, fitted) in enumerate(zip(self.members, fits, strict=True)):
-            items |= blend_member(number, fitted.items | {"blend_weight": self.weights.get(name, 1.0)})
-        has_users = any(fitted.users for fitted in fits)
-        users = (
-            feedback.executors.map(join_members, feedback.pairs, *(fitted.users for fitted in fits))
-            if has_users
-            else None
-        )
-        feedback.executors.release(*(fitted.users for fitted in fits))
-        relevance: Any = "exponential" if any(fitted.relevance == "exponential" for fitted in fits) else "linear"
-        fold_ins = [fitted.fold_in for fitted in fits if fitted.fold_in]
-        fold_in = BLEND_SIGN.join(fold_ins) if len(fold_ins) == len(fits) else None
-        notes = [note for fitted in fits for note in fitted.notes]
-        return Fitted(BLEND_SIGN.join(fitted.scorer for fitted in fits), items, users, relevance, fold_in, notes)
+        users = None
+        if any(fitted.users for fitted in fits):
+            members = AllOf(tuple(OrNone(fitted.users) for fitted in fits))
+            users = feedback.executors.map(join_members, feedback.block_numbers, members)
+            feedback.executors.release(*(fitted.users for fitted in fits))
+        weights = tuple(self.weights.get(name, 1.0) for name in self.members)
+        items = BlendModel(tuple(fitted.items for fitted in fits), weights)
+        return Fitted(items, users, [note for fitted in fits for note in fitted.notes])

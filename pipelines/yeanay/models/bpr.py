@@ -6,8 +6,9 @@ from pydantic import Field
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
-from yeanay.models.training import train_rounds, warm_items
+from yeanay.models.training import keep_user_vectors, train_rounds, warm_items
 from yeanay_udfs.models import bpr, sgd, warm_start
+from yeanay_udfs.models.sampling import make_histories
 
 
 class Bpr(WeightedModel):
@@ -36,26 +37,18 @@ class Bpr(WeightedModel):
         "unseen_over_rejected": Range(0.0, 1.5, log=False),
     }
 
+    def kernel_settings(self) -> bpr.Settings:
+        return bpr.Settings(**self.model_dump(include=set(bpr.Settings._fields)))
+
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
         executors = feedback.executors
-        weights, numbers = self.weights(feedback)
-        settings = bpr.Settings(*(getattr(self, name) for name in bpr.Settings._fields))
-        data = executors.map(bpr.prepare, feedback.pairs, weights, scale=numbers["scale"])
-        users, items = train_rounds(
-            executors,
-            data,
-            bpr.epoch,
-            settings,
-            items=warm_items(executors, data, sgd.start_vectors(feedback.item_count, self.rank, seed)),
-            start_users=warm_start.start_users,
-            epochs=self.epochs,
-            seed=seed,
-            progress=progress,
-            # A pair that is in order stops pulling, so blocks overshoot little, and mostly in the item bias.
-            merging=sgd.Merging(0.25, (self.learning_rate, self.learning_rate / 15)),
-            cools=True,
-        )
-        executors.release(weights, data)
-        return Fitted(
-            "factors", items | numbers | settings._asdict() | {"epochs": self.epochs}, users, "exponential", "bpr"
-        )
+        weighting = self.weighting(feedback)
+        data = executors.map(make_histories, feedback.pairs, weighting=weighting)
+        # A pair that is in order stops pulling, so blocks overshoot little, and mostly in the item bias.
+        merging = sgd.Merging(damping=0.25, stiffness=(self.learning_rate, self.learning_rate / 15))
+        trainer = sgd.Trainer(bpr.epoch, self.kernel_settings(), warm_start.start_users, merging, bpr.cool)
+        start = warm_items(executors, data, sgd.start_parameters(feedback.item_count, self.rank, seed))
+        users, items = train_rounds(executors, data, trainer, start, self.epochs, seed, progress)
+        executors.release(data)
+        model = bpr.BprModel(items.vectors[0], items.biases[0], weighting, trainer.settings, self.epochs)
+        return Fitted(model, keep_user_vectors(executors, users))

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted, Model, Progress, no_progress
+from yeanay_udfs.models.buy_again import BuyAgainModel
 
 
 class BuyAgain(Model):
@@ -11,5 +12,4 @@ class BuyAgain(Model):
     has_item_vectors: ClassVar = False
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        latest, half_life, floor = feedback.recency or (0, 0.0, 1.0)
-        return Fitted("history", {"latest": latest, "half_life": half_life, "floor": floor}, fold_in="history")
+        return Fitted(BuyAgainModel(feedback.recency))

@@ -9,6 +9,8 @@ from yeanay.common.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted, Model, Progress, Range, no_progress
 from yeanay_udfs.models import ease
+from yeanay_udfs.runtime.arrays import Array
+from yeanay_udfs.runtime.blocks import Numbers
 
 _STRIPE_BYTES = 2**28
 
@@ -26,8 +28,9 @@ class Ease(Model):
     search: ClassVar = {"regularization": Range(10.0, 10_000.0), "negative_target": Range(-4.0, 0.0, log=False)}
 
     def _channels(self, feedback: Feedback) -> int:
-        counts = feedback.label_counts
-        return 1 if not self.negatives else 3 if counts["unknown"] else 2 if counts["negative"] else 1
+        if self.negatives and feedback.label_counts["unknown"]:
+            return 3
+        return 2 if self.negatives and feedback.label_counts["negative"] else 1
 
     def refuse_if_too_large(self, feedback: Feedback) -> None:
         channels = self._channels(feedback)
@@ -38,21 +41,31 @@ class Ease(Model):
                 f"memory_gb of {self.memory_gb:g}: raise memory_gb, or use a factor model such as signed_als."
             )
 
+    def _gram(self, feedback: Feedback, channels: int) -> Array:
+        """Its lower triangle, from stripes of about equal area."""
+        size = feedback.item_count * channels
+        count = max(feedback.partitions, 8 * size**2 // _STRIPE_BYTES)
+        bounds = np.unique(np.rint(np.sqrt(np.linspace(0, 1, count + 1)) * size).astype(np.int64))
+        stripes = feedback.executors.map(
+            ease.gram_stripe,
+            Numbers.up_to(len(bounds) - 1),
+            pairs=feedback.pairs,
+            channels=channels,
+            scale=feedback.confidence_scale,
+            bounds=bounds,
+        )
+        gram = np.zeros((size, size), np.float32)
+        for first, last, stripe in zip(bounds[:-1], bounds[1:], stripes.each(), strict=True):
+            gram[first:last, :last] = stripe
+        feedback.executors.release(stripes)
+        return gram
+
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
         self.refuse_if_too_large(feedback)
-        executors, channels = feedback.executors, self._channels(feedback)
-        size = feedback.item_count * channels
-        count = min(size, max(feedback.partitions, 4 * size**2 // _STRIPE_BYTES))
-        bounds = np.arange(count + 1) * size // count
-        stripes = executors.map(
-            ease.gram_stripe, executors.numbered(count), pairs=feedback.pairs, channels=channels, bounds=bounds
-        )
-        gram = np.empty((size, size), np.float32)
-        for block, arrays in enumerate(stripes.each()):
-            gram[bounds[block] : bounds[block + 1]] = arrays["stripe"]
-        executors.release(stripes)
+        channels = self._channels(feedback)
+        targets = np.array([1, self.negative_target, 0])[:channels]
         try:
-            weights = ease.solve(gram, self.regularization, np.array([1, self.negative_target, 0])[:channels])
+            weights = ease.solve(self._gram(feedback, channels), self.regularization, targets)
         except np.linalg.LinAlgError:
             raise YeanayError("ease cannot be solved with so little regularization: raise it.") from None
-        return Fitted("channels", {"weights": weights}, fold_in="history")
+        return Fitted(ease.EaseModel(weights, feedback.confidence_scale))

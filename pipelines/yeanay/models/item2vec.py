@@ -3,7 +3,6 @@
 from typing import ClassVar, Literal
 
 import numpy as np
-import pyarrow as pa
 from pydantic import Field
 from pyspark.sql import functions as F
 
@@ -11,9 +10,12 @@ from yeanay.common.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import BlockModel, Epochs, Fitted, Progress, Range, Rank, no_progress
 from yeanay.models.training import train_rounds
-from yeanay_udfs.models import item2vec, mllib, sgd
-from yeanay_udfs.runtime.arrays import POSITIVE, Array, Arrays
-from yeanay_udfs.runtime.tasks import Blocks
+from yeanay_udfs.models import item2vec, sgd
+from yeanay_udfs.models.als import place_vectors
+from yeanay_udfs.models.item2vec import Item2VecModel, Sequences
+from yeanay_udfs.runtime.arrays import Array, unit_rows
+from yeanay_udfs.runtime.blocks import Blocks, OrNone
+from yeanay_udfs.runtime.tasks import bind
 
 
 class Item2Vec(BlockModel):
@@ -42,62 +44,65 @@ class Item2Vec(BlockModel):
         "negative_weight": Range(0.0, 1.0, log=False),
     }
 
-    def sequences(self, feedback: Feedback) -> Blocks:
+    def sequences(self, feedback: Feedback) -> Blocks[Sequences]:
+        inputs = (feedback.events, OrNone(feedback.split), feedback.pairs, feedback.catalogue)
         return feedback.executors.map(
-            item2vec.make_sequences, feedback.events, feedback.split, feedback.pairs, feedback.catalogue,
-            rule_labels=feedback.rules.label, subsample=self.subsample,
-        )  # fmt: skip
+            item2vec.make_sequences, *inputs, labels=feedback.rules.label, subsample=self.subsample
+        )
 
-    def _skipgram(self, feedback: Feedback, data: Blocks, seed: int) -> Array:
+    def _skipgram(self, feedback: Feedback, data: Blocks[Sequences], seed: int) -> Array:
         from pyspark.ml.feature import Word2Vec  # Slow to import.
         from pyspark.ml.functions import vector_to_array
 
-        sentences = feedback.executors.to_frame(item2vec.sentences, "words array<string>", data, seed=seed)
+        call = bind(item2vec.sentences, feedback.block_numbers, data, seed=seed)
+        sentences = feedback.executors.to_frame(call, "words array<string>")
         if sentences.where(F.size("words") > 0).isEmpty():
             raise YeanayError("Subsampling leaves item2vec no events: set its subsample to 0.")
-        model = Word2Vec(
-            vectorSize=self.rank, windowSize=self.window, maxIter=self.epochs, minCount=1, seed=seed,
-            numPartitions=self.partitions or 1, inputCol="words", outputCol="vector",
-        ).fit(sentences)  # fmt: skip
-        columns = F.col("word").cast("int").alias("id"), vector_to_array(F.col("vector"), "float32").alias("features")
-        found: pa.Table = model.getVectors().select(*columns).toArrow()
-        return mllib.place_vectors(found, feedback.item_count, self.rank)
-
-    def _negative_sampling(self, feedback: Feedback, data: Blocks, seed: int, progress: Progress) -> Array:
-        start = sgd.start_vectors(feedback.item_count, self.rank, seed)
-        _, items = train_rounds(
-            feedback.executors,
-            data,
-            item2vec.epoch,
-            item2vec.Settings(self.method == "cbow", self.window, self.noise_items, self.learning_rate),
-            items={"vectors": start["vectors"], "contexts": np.zeros_like(start["vectors"]), "steps": start["steps"]},
-            start_users=item2vec.no_users,
-            epochs=self.epochs,
+        estimator = Word2Vec(
+            vectorSize=self.rank,
+            windowSize=self.window,
+            maxIter=self.epochs,
+            minCount=1,
             seed=seed,
-            progress=progress,
-            merging=sgd.Merging(),
+            numPartitions=self.partitions or 1,
+            inputCol="words",
+            outputCol="vector",
         )
-        vectors: Array = items["vectors"] * items["contexts"].any(axis=1, keepdims=True)
-        return vectors
+        words = estimator.fit(sentences).getVectors()
+        features = vector_to_array(F.col("vector"), "float32")
+        found = words.select(F.col("word").cast("int").alias("id"), features.alias("features"))
+        return place_vectors(found.toArrow(), feedback.item_count, self.rank)
 
-    def item_state(self, feedback: Feedback, vectors: Array) -> Arrays:
-        likes = feedback.item_counts[:, POSITIVE + 1] * vectors.any(axis=1)
+    def negative_sampling(self, feedback: Feedback, data: Blocks[Sequences], seed: int, progress: Progress) -> Array:
+        """The input vectors. An item that no sample reached gets zeros."""
+        settings = item2vec.Settings(self.method == "cbow", self.window, self.noise_items, self.learning_rate)
+        trainer = sgd.Trainer(item2vec.epoch, settings, item2vec.no_users, sgd.Merging())
+        start = item2vec.start_items(feedback.item_count, self.rank, seed)
+        users, items = train_rounds(feedback.executors, data, trainer, start, self.epochs, seed, progress)
+        feedback.executors.release(users)
+        vectors, contexts = items.vectors
+        reached: Array = vectors * contexts.any(axis=1, keepdims=True)
+        return reached
+
+    def item_model(self, feedback: Feedback, vectors: Array) -> Item2VecModel:
+        likes = feedback.item_likes * vectors.any(axis=1)
         # All vectors share a direction, which says nothing about any of them.
-        vectors = (vectors - likes @ vectors / max(likes.sum(), 1)) * (likes > 0)[:, None]
-        return {
-            "vectors": (vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)).astype(np.float32),
-            "bias": np.log(likes + 0.1).astype(np.float32),
-            "sharpness": self.sharpness,
-            "negative_weight": self.negative_weight * self.negatives,
-        }
+        centred = (vectors - likes @ vectors / max(likes.sum(), 1)) * (likes > 0)[:, None]
+        return Item2VecModel(
+            vectors=unit_rows(centred).astype(np.float32),
+            bias=np.log(likes + 0.1).astype(np.float32),
+            sharpness=self.sharpness,
+            negative_weight=self.negative_weight * self.negatives,
+            scale=feedback.confidence_scale,
+        )
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        executors, data = feedback.executors, self.sequences(feedback)
+        executors = feedback.executors
+        data = self.sequences(feedback)
         if self.method == "skipgram":
             vectors = self._skipgram(feedback, data, seed)
         else:
-            vectors = self._negative_sampling(feedback, data, seed, progress)
+            vectors = self.negative_sampling(feedback, data, seed, progress)
         executors.release(data)
-        items = self.item_state(feedback, vectors)
-        users = executors.map(item2vec.taste_vectors, feedback.pairs, executors.share(items))
-        return Fitted("factors", items, users, relevance="exponential", fold_in="taste")
+        model = self.item_model(feedback, vectors)
+        return Fitted(model, executors.map(item2vec.taste_vectors, feedback.pairs, executors.share(model)))

@@ -9,10 +9,14 @@ from yeanay.common.settings import ListLength
 from yeanay.feedback import Feedback
 from yeanay.models.base import BlockModel, Fitted, Progress, Range, no_progress
 from yeanay.models.similarity import Measure, Side, build_matrix
-from yeanay_udfs.data.by_item import place_items
-from yeanay_udfs.neighbours import user_knn
+from yeanay_udfs.data.by_item import place_rows
+from yeanay_udfs.data.queries import Queries
+from yeanay_udfs.data.weights import EQUAL
+from yeanay_udfs.models.item_knn import ItemKnnModel
+from yeanay_udfs.models.user_knn import UserKnnModel, Voters, make_shortlists
 from yeanay_udfs.neighbours.voting import Voting, ask_items, collect_answers, vote_by_items, vote_by_users
-from yeanay_udfs.runtime.tasks import Blocks, Inbox
+from yeanay_udfs.runtime.arrays import Array
+from yeanay_udfs.runtime.blocks import Blocks, Inbox, Numbers
 
 _TOO_SPARSE = 0.995
 
@@ -42,10 +46,10 @@ class Knn(Measure, BlockModel):
         return [advice] if sparsity > _TOO_SPARSE else []
 
     def _voting(self, feedback: Feedback, side: Side) -> Voting:
-        kind, settings = self.engine(feedback)
+        kind = self.value_kind(feedback)
         matrix = build_matrix(feedback, side, kind)
         votes = matrix if kind == feedback.target else build_matrix(feedback, side, feedback.target)
-        return Voting(matrix, votes, settings, self.k, self.centered)
+        return Voting(matrix, votes, self.kernel_settings(kind), self.k, self.centered)
 
 
 class ItemKnn(Knn):
@@ -53,16 +57,22 @@ class ItemKnn(Knn):
     k: ListLength = 20
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        shape = (feedback.item_count, self.k)
-        items = {"neighbours": np.empty(shape, np.int32), "similarities": np.empty(shape, np.float32)}
-        place_items(self.nearest(feedback, "items", self.k), items)
-        weight = {"negative_weight": self.negative_weight * self.negatives}
-        return Fitted("neighbours", items | weight, fold_in="history", notes=self._notes(feedback))
+        neighbours = np.empty((feedback.item_count, self.k), np.int32)
+        similarities = np.empty((feedback.item_count, self.k), np.float32)
+        for block, found in enumerate(self.nearest(feedback, "items", self.k).each()):
+            place_rows(neighbours, block, feedback.item_blocks, found.numbers)
+            place_rows(similarities, block, feedback.item_blocks, found.similarities)
+        model = ItemKnnModel(neighbours, similarities, self.negative_weight * self.negatives, feedback.confidence_scale)
+        return Fitted(model, notes=self._notes(feedback))
 
-    def predict(self, fitted: Fitted, feedback: Feedback, queries: Blocks) -> Blocks:
-        executors, count, voting = feedback.executors, feedback.item_blocks, self._voting(feedback, "items")
-        asked = executors.map(ask_items, queries, offsets=feedback.user_offsets, item_blocks=count)
-        answers = executors.map(vote_by_items, Inbox(asked, count), voting=voting, askers=queries.numbers)
+    def predict(self, fitted: Fitted, feedback: Feedback, queries: Blocks[Queries]) -> Blocks[Array]:
+        executors = feedback.executors
+        count = feedback.item_blocks
+        voting = self._voting(feedback, "items")
+        asked = executors.map(
+            ask_items, Numbers(queries.numbers), queries, offsets=feedback.user_offsets, item_blocks=count
+        )
+        answers = executors.map(vote_by_items, Numbers.up_to(count), Inbox(asked, count), voting=voting)
         return executors.map(collect_answers, queries, Inbox(answers, feedback.partitions))
 
 
@@ -72,12 +82,16 @@ class UserKnn(Knn):
     """How many of each user's best items the model keeps; a longer list is filled up with popular items."""
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
+        scale = feedback.confidence_scale
+        # Equal weights would give the same cosines, and counting is faster than multiplying.
+        is_weighted = self.measure == "cosine" and feedback.has_unequal_likes
+        found = self.nearest(feedback, "users", self.k, scale=scale if is_weighted else EQUAL)
+        voters = Voters(feedback.pairs, feedback.user_offsets, scale, self.negative_weight * self.negatives)
         users = feedback.executors.map(
-            user_knn.score_items, self.nearest(feedback, "users", self.k), feedback.pairs, pairs=feedback.pairs,
-            offsets=feedback.user_offsets, item_count=feedback.item_count, kept=self.kept,
-            negative_weight=self.negative_weight * self.negatives,
-        )  # fmt: skip
-        return Fitted("listed", {}, users, notes=self._notes(feedback))
+            make_shortlists, found, feedback.pairs, voters=voters, item_count=feedback.item_count, kept=self.kept
+        )
+        return Fitted(UserKnnModel(), users, self._notes(feedback))
 
-    def predict(self, fitted: Fitted, feedback: Feedback, queries: Blocks) -> Blocks:
-        return feedback.executors.map(vote_by_users, queries, voting=self._voting(feedback, "users"))
+    def predict(self, fitted: Fitted, feedback: Feedback, queries: Blocks[Queries]) -> Blocks[Array]:
+        voting = self._voting(feedback, "users")
+        return feedback.executors.map(vote_by_users, Numbers(queries.numbers), queries, voting=voting)

@@ -8,8 +8,12 @@ from pydantic import Field
 from yeanay.feedback import Feedback
 from yeanay.models.base import BlockModel, Epochs, Fitted, Progress, Range, Rank, no_progress
 from yeanay.models.training import alternate, train_rounds
-from yeanay_udfs.data.feedback import training_weights
-from yeanay_udfs.models import mf, sgd
+from yeanay_udfs.data.times import Span
+from yeanay_udfs.data.weights import EQUAL
+from yeanay_udfs.models import mf, mf_solvers, sgd
+from yeanay_udfs.models.alternating import Solver
+from yeanay_udfs.models.factors import Factors, random_vectors
+from yeanay_udfs.runtime.blocks import Blocks
 
 # Near zero a product of factors has no gradient, and SGD would spend its first epochs getting away.
 _START_SCALE = 5
@@ -49,47 +53,65 @@ class Mf(BlockModel):
     def unmet_need(self, roles: set[str]) -> str | None:
         return "sets temporal, which needs input.columns.time" if self.temporal and "time" not in roles else None
 
-    def _confidence_scale(self, feedback: Feedback) -> float:
-        if not self.confidence:
-            return 0.0
-        weights = feedback.executors.map(training_weights, feedback.pairs, negatives=False, recency=None)
-        return feedback.label_counts["positive"] / (float(weights.total("positive_sum")) or 1.0)
+    def _scaling(self, feedback: Feedback) -> mf.Scaling:
+        span = feedback.span or Span(0, 0)
+        return mf.Scaling(
+            kind=feedback.target,
+            mean=feedback.targets.mean,
+            unit=feedback.targets.unit,
+            scale=feedback.confidence_scale if self.confidence else EQUAL,
+            span=span,
+            periods=mf.Periods.over(span, self.periods) if self.temporal else None,
+        )
+
+    def _kernel_settings(self) -> mf_solvers.Settings:
+        return mf_solvers.Settings(
+            learning_rate=self.learning_rate,
+            regularization=self.regularization,
+            prior=self.prior,
+            bias_prior=self.bias_prior,
+            temporal_prior=self.temporal_prior,
+            biases=self.biases,
+            is_temporal=self.temporal,
+        )
+
+    def _start_items(self, item_count: int, seed: int) -> Factors:
+        biases = [np.zeros(item_count, np.float32)]
+        if self.temporal:
+            biases.append(np.zeros((item_count, self.periods), np.float32))
+        return Factors((_START_SCALE * random_vectors(item_count, self.rank, seed),), tuple(biases))
+
+    def _fit_by_als(
+        self, feedback: Feedback, scaling: mf.Scaling, seed: int, progress: Progress
+    ) -> tuple[Blocks[Factors], Factors]:
+        def report(items: Factors, loss: float) -> None:
+            progress(self.epochs, {"loss": loss / max(feedback.targets.size, 1)})
+
+        data = feedback.executors.map(
+            mf_solvers.prepare_als, feedback.pairs, scaling=scaling, item_blocks=feedback.item_blocks
+        )
+        solver = Solver(mf_solvers.solve_users, mf_solvers.solve_items, self._kernel_settings())
+        return alternate(feedback, data, solver, self._start_items(feedback.item_count, seed), self.epochs, report)
+
+    def _fit_by_sgd(
+        self, feedback: Feedback, scaling: mf.Scaling, seed: int, progress: Progress
+    ) -> tuple[Blocks[Factors], Factors]:
+        executors = feedback.executors
+        item_sizes = feedback.item_counts.sum(axis=1)
+        data = executors.map(mf_solvers.prepare_sgd, feedback.pairs, scaling=scaling, item_sizes=item_sizes)
+        start_users = mf_solvers.start_temporal_users if self.temporal else sgd.start_users
+        merging = sgd.Merging(damping=0.4, stiffness=(1.5 * self.learning_rate, 0.1 * self.learning_rate))
+        trainer = sgd.Trainer(mf_solvers.epoch, self._kernel_settings(), start_users, merging)
+        factors = self._start_items(feedback.item_count, seed)
+        start = sgd.Parameters(factors.vectors, factors.biases, np.ones(feedback.item_count, np.float32))
+        users, items = train_rounds(executors, data, trainer, start, self.epochs, seed, progress)
+        executors.release(data)
+        return users, items
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        executors, targets, (first, last) = feedback.executors, feedback.targets, feedback.span or (0, 0)
-        periods = mf.Periods(first, (last - first + 1) / self.periods, self.periods) if self.temporal else None
-        # In units of the ratings' deviation, one set of settings suits five stars, ten points and 0 or 1.
-        unit, is_als = targets.deviation or 1.0, self.solver == "als"
-        data = executors.map(
-            mf.prepare, feedback.pairs, kind=feedback.target, mean=targets.mean, unit=unit, periods=periods,
-            scale=self._confidence_scale(feedback), item_sizes=feedback.item_counts.sum(axis=1),
-            item_blocks=feedback.item_blocks * is_als,
-        )  # fmt: skip
-        settings = mf.Settings(
-            self.learning_rate,
-            self.regularization,
-            self.prior,
-            self.bias_prior,
-            self.temporal_prior,
-            self.biases,
-            self.temporal,
-        )
-        items = sgd.start_vectors(feedback.item_count, self.rank, seed)
-        items["vectors"] *= _START_SCALE
-        items |= {"period_bias": np.zeros((feedback.item_count, self.periods), np.float32)} if periods else {}
-        if is_als:
-            del items["steps"]
-            users = alternate(
-                feedback, data, (mf.solve_users, mf.solve_items), settings, items=items, epochs=self.epochs,
-                report=lambda loss: progress(self.epochs, {"loss": loss / max(targets.size, 1)}),
-            )  # fmt: skip
-        else:
-            users, items = train_rounds(
-                executors, data, mf.epoch, settings, items=items, epochs=self.epochs, seed=seed, progress=progress,
-                start_users=mf.start_users,
-                merging=sgd.Merging(0.4, (1.5 * self.learning_rate, 0.1 * self.learning_rate)),
-            )  # fmt: skip
-            executors.release(data)
-        items = {name: array * np.float32(unit) for name, array in items.items()} | {"mean": targets.mean}
-        items |= {"period_start": periods.start, "period_length": periods.length} if periods else {}
-        return Fitted("factors", items, executors.map(mf.finish_users, users, feedback.pairs, unit=unit), "exponential")
+        scaling = self._scaling(feedback)
+        solve = self._fit_by_als if self.solver == "als" else self._fit_by_sgd
+        factors, items = solve(feedback, scaling, seed, progress)
+        users = feedback.executors.map(mf.finish_users, factors, feedback.pairs, scaling=scaling)
+        feedback.executors.release(factors)
+        return Fitted(mf.finish_items(items, scaling), users)

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
-from yeanay.models.training import train_rounds
-from yeanay_udfs.models import bpr, neumf, sgd
+from yeanay.models.training import keep_user_vectors, train_rounds
+from yeanay_udfs.models import neumf, sgd
+from yeanay_udfs.models.sampling import make_histories
 
 
 class NeuMf(WeightedModel):
@@ -41,20 +42,11 @@ class NeuMf(WeightedModel):
         return super().unmet_need(roles)
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        executors, (weights, numbers) = feedback.executors, self.weights(feedback)
-        data = executors.map(bpr.prepare, feedback.pairs, weights, scale=numbers["scale"])
-        users, items = train_rounds(
-            executors,
-            data,
-            neumf.epoch,
-            neumf.Settings(*(getattr(self, name) for name in neumf.Settings._fields)),
-            items=sgd.start_vectors(feedback.item_count, 2 * self.rank, seed)
-            | neumf.start_network(self.rank, self.layers, seed),
-            start_users=sgd.start_users,
-            epochs=self.epochs,
-            seed=seed,
-            progress=progress,
-            merging=sgd.Merging(),
-        )
-        executors.release(weights, data)
-        return Fitted("network", items, users, relevance="exponential")
+        executors = feedback.executors
+        data = executors.map(make_histories, feedback.pairs, weighting=self.weighting(feedback))
+        settings = neumf.Settings(**self.model_dump(include=set(neumf.Settings._fields)))
+        trainer = sgd.Trainer(neumf.epoch, settings, sgd.start_users, sgd.Merging())
+        start = neumf.start_items(feedback.item_count, self.rank, self.layers, seed)
+        users, items = train_rounds(executors, data, trainer, start, self.epochs, seed, progress)
+        executors.release(data)
+        return Fitted(neumf.NeuMfModel.of(items), keep_user_vectors(executors, users))

@@ -5,6 +5,7 @@ from typing import ClassVar
 from yeanay.common.settings import Duration
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted, Model, Progress, no_progress
+from yeanay_udfs.models.popularity import PopularityModel
 
 
 class Popularity(Model):
@@ -15,4 +16,4 @@ class Popularity(Model):
     has_item_vectors: ClassVar = False
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        return Fitted("constant", {"scores": feedback.popularity(self.window)}, fold_in="history")
+        return Fitted(PopularityModel(feedback.popularity(self.window)))

@@ -22,7 +22,8 @@ class Risk(Section):
     """How much the ratings, where there are any, count beside the labels."""
 
     def _settings(self, feedback: Feedback) -> risk.Settings:
-        counts, ratings = feedback.label_counts, feedback.ratings
+        counts = feedback.label_counts
+        ratings = feedback.ratings
         prior = math.log((counts["negative"] + 1) / (counts["positive"] + counts["unknown"] + 1))
         # The labels say which way the ratings run.
         slope = _LOGIT_PER_DEVIATION * -ratings.direction / ratings.deviation if ratings.deviation else 0.0
@@ -30,22 +31,12 @@ class Risk(Section):
         return risk.Settings(self.learning_rate, self.regularization, prior, weight, ratings.mean, slope)
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        """Its factors score the logit of the risk."""
+        executors = feedback.executors
         settings = self._settings(feedback)
-        users, items = train_rounds(
-            feedback.executors,
-            feedback.pairs,
-            risk.epoch,
-            settings,
-            items=sgd.start_vectors(feedback.item_count, self.rank, seed),
-            start_users=sgd.start_users,
-            epochs=self.epochs,
-            seed=seed,
-            progress=progress,
-            merging=sgd.Merging(stiffness=(1.5 * self.learning_rate, 0.3 * self.learning_rate)),
-        )
-        return Fitted(
-            "factors",
-            items | {"bias": items["bias"] + settings.prior, "epochs": self.epochs} | settings._asdict(),
-            users,
-        )
+        merging = sgd.Merging(stiffness=(1.5 * self.learning_rate, 0.3 * self.learning_rate))
+        trainer = sgd.Trainer(risk.epoch, settings, sgd.start_users, merging)
+        start = sgd.start_parameters(feedback.item_count, self.rank, seed)
+        factors, items = train_rounds(executors, feedback.pairs, trainer, start, self.epochs, seed, progress)
+        users = executors.map(risk.finish_users, factors)
+        executors.release(factors)
+        return Fitted(risk.RiskModel(items.vectors[0], items.biases[0] + settings.prior, settings, self.epochs), users)

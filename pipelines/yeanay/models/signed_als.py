@@ -1,5 +1,6 @@
 """Weighted matrix factorisation in which a negative's target can be -1, which MLlib cannot do."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -7,9 +8,10 @@ from pydantic import Field
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
-from yeanay.models.training import alternate
-from yeanay_udfs.models import sgd, weighted_als
-from yeanay_udfs.runtime.arrays import POSITIVE
+from yeanay.models.training import alternate, keep_user_vectors
+from yeanay_udfs.models import weighted_als
+from yeanay_udfs.models.alternating import Solver
+from yeanay_udfs.models.factors import Factors, random_vectors
 
 
 class SignedAls(WeightedModel):
@@ -36,26 +38,26 @@ class SignedAls(WeightedModel):
 
     def penalty(self, feedback: Feedback) -> float:
         """Chance alone gives an item with n likes a singular value near root n; this takes the typical like's item."""
-        likes = feedback.item_counts[:, POSITIVE + 1].astype(np.float64)
-        return float(self.regularization * np.sqrt((1 + self.alpha) * max(likes @ likes / max(likes.sum(), 1), 1)))
+        likes = feedback.item_likes.astype(np.float64)
+        typical_likes = float(likes @ likes) / max(float(likes.sum()), 1)
+        return self.regularization * math.sqrt((1 + self.alpha) * max(typical_likes, 1))
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        weights, numbers = self.weights(feedback)
-        signs = {"negative_weight": self.negative_weight, "negative_target": self.negative_target}
-        by_user = feedback.executors.map(
-            weighted_als.prepare, feedback.pairs, weights, alpha=self.alpha * numbers["scale"], **signs,
-            item_blocks=feedback.item_blocks,
-        )  # fmt: skip
-        feedback.executors.release(weights)
-        vectors, penalty = sgd.start_vectors(feedback.item_count, self.rank, seed)["vectors"], self.penalty(feedback)
+        executors = feedback.executors
+        objective = weighted_als.Objective(
+            self.weighting(feedback), self.alpha, self.negative_weight, self.negative_target
+        )
+        penalty = self.penalty(feedback)
 
-        def report(loss: float) -> None:
-            loss += penalty * float(np.square(vectors, dtype=np.float64).sum())
+        def report(items: Factors, loss: float) -> None:
+            loss += penalty * float(np.square(items.vectors[0], dtype=np.float64).sum())
             progress(self.epochs, {"loss": loss / max(feedback.user_count, 1)})
 
-        settings, solvers = weighted_als.Settings(penalty, self.solver_steps), (weighted_als.solve, weighted_als.solve)
-        users = alternate(
-            feedback, by_user, solvers, settings, items={"vectors": vectors}, epochs=self.epochs, report=report
+        data = executors.map(
+            weighted_als.prepare, feedback.pairs, objective=objective, item_blocks=feedback.item_blocks
         )
-        numbers |= signs | {"alpha": self.alpha, "penalty": penalty, "penalty_per_positive": 0}
-        return Fitted("factors", {"vectors": vectors} | numbers, users, fold_in="least_squares")
+        solver = Solver(weighted_als.solve, weighted_als.solve, weighted_als.Settings(penalty, self.solver_steps))
+        start = Factors((random_vectors(feedback.item_count, self.rank, seed),), ())
+        users, items = alternate(feedback, data, solver, start, self.epochs, report)
+        model = weighted_als.WeightedAlsModel(items.vectors[0], objective, penalty)
+        return Fitted(model, keep_user_vectors(executors, users))

@@ -1,7 +1,7 @@
 """The driver's side of the similarity engine, and the `similar_items` table."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -10,22 +10,34 @@ from pyspark.sql import DataFrame
 from yeanay.common.errors import YeanayError
 from yeanay.common.settings import Section
 from yeanay.feedback import Feedback
+from yeanay_udfs.data.values import ValueKind
+from yeanay_udfs.data.weights import EQUAL
+from yeanay_udfs.models.base import ItemModel
 from yeanay_udfs.neighbours import similarity
-from yeanay_udfs.neighbours.matrix import item_matrix, send_to_items, user_matrix
-from yeanay_udfs.neighbours.similar_items import nearest_vectors, similar_rows
-from yeanay_udfs.runtime.arrays import Array, Arrays
-from yeanay_udfs.runtime.tasks import Blocks, Inbox
+from yeanay_udfs.neighbours.matrix import Matrix, item_matrix, send_to_items, user_matrix
+from yeanay_udfs.neighbours.nearest import Neighbours, nearest, nearest_vectors, similar_rows
+from yeanay_udfs.runtime.arrays import Array
+from yeanay_udfs.runtime.blocks import Blocks, Inbox, Numbers
+from yeanay_udfs.runtime.tasks import bind
 
 Side = Literal["items", "users"]
 Values = Literal["positives", "signed", "ratings"]
+_SCHEMA = "item_id string, rank int, similar_item_id string, score float"
 
 
-def build_matrix(feedback: Feedback, side: Side, kind: str) -> Blocks:
-    executors, count = feedback.executors, feedback.item_blocks
+def build_matrix(feedback: Feedback, side: Side, kind: ValueKind, scale: float = EQUAL) -> Blocks[Matrix]:
+    executors = feedback.executors
+    if kind in ("ratings", "rated"):
+        feedback.require_ratings()
     if side == "users":
-        return executors.map(user_matrix, feedback.pairs, kind=kind, offsets=feedback.user_offsets)
-    sent = executors.map(send_to_items, feedback.pairs, kind=kind, item_blocks=count)
-    matrix = executors.map(item_matrix, Inbox(sent, count), item_count=feedback.item_count, item_blocks=count)
+        return executors.map(
+            user_matrix, feedback.block_numbers, feedback.pairs, kind=kind, scale=scale, offsets=feedback.user_offsets
+        )
+    count = feedback.item_blocks
+    sent = executors.map(send_to_items, feedback.pairs, kind=kind, scale=scale, item_blocks=count)
+    matrix = executors.map(
+        item_matrix, Numbers.up_to(count), Inbox(sent, count), item_count=feedback.item_count, item_blocks=count
+    )
     executors.release(sent)
     return matrix
 
@@ -40,27 +52,31 @@ class Measure(Section):
     """With n entries in common, a similarity is multiplied by n / (n + shrinkage)."""
 
     def unmet_need(self, roles: set[str]) -> str | None:
-        return (
-            "compares ratings, which needs input.columns.rating"
-            if self.values == "ratings" and "rating" not in roles
-            else None
-        )
+        if self.values == "ratings" and "rating" not in roles:
+            return "compares ratings, which needs input.columns.rating"
+        return None
 
-    def engine(self, feedback: Feedback) -> tuple[str, similarity.Settings]:
-        """The kind of values, and the kernels' settings."""
-        by_difference = "ratings" if "rating" in feedback.roles else "signed"
-        kind: str = self.values or ("positives" if self.measure in ("cosine", "jaccard") else by_difference)
-        kind = "rated" if (kind, self.measure) == ("ratings", "jaccard") else kind
-        measure, is_binary = similarity.MEASURES.index(self.measure), kind in ("positives", "rated")
-        return kind, similarity.Settings(measure, is_binary, self.min_support, self.shrinkage)
+    def value_kind(self, feedback: Feedback) -> ValueKind:
+        if self.values == "ratings" and self.measure == "jaccard":
+            return "rated"
+        if self.values:
+            return self.values
+        if self.measure in ("cosine", "jaccard"):
+            return "positives"
+        return "ratings" if "rating" in feedback.roles else "signed"
 
-    def nearest(self, feedback: Feedback, side: Side, k: int, blocked: Array | None = None) -> Blocks:
-        """Each row's `neighbours` and their `similarities`, in item blocks or user blocks."""
-        kind, settings = self.engine(feedback)
-        matrix = build_matrix(feedback, side, kind)
-        found = feedback.executors.map(
-            similarity.nearest, matrix, matrix=matrix, settings=settings, k=k, blocked=blocked
-        )
+    def kernel_settings(self, kind: ValueKind, scale: float = EQUAL) -> similarity.Settings:
+        is_binary = kind in ("positives", "rated") and scale == EQUAL
+        return similarity.Settings(similarity.MEASURES.index(self.measure), is_binary, self.min_support, self.shrinkage)
+
+    def nearest(
+        self, feedback: Feedback, side: Side, k: int, blocked: Array | None = None, scale: float = EQUAL
+    ) -> Blocks[Neighbours]:
+        """Each row's neighbours, in item blocks or user blocks. With a `scale`, pairs count by their weight."""
+        kind = self.value_kind(feedback)
+        matrix = build_matrix(feedback, side, kind, scale)
+        settings = self.kernel_settings(kind, scale)
+        found = feedback.executors.map(nearest, matrix, matrix=matrix, settings=settings, k=k, blocked=blocked)
         feedback.executors.release(matrix)
         return found
 
@@ -68,29 +84,27 @@ class Measure(Section):
 @dataclass(frozen=True)
 class SimilarItems:
     feedback: Feedback
-    found: Blocks  # in item blocks
+    found: Blocks[Neighbours]  # in item blocks
 
     @classmethod
     def by_measure(cls, feedback: Feedback, measure: Measure, k: int) -> "SimilarItems":
         return cls(feedback, measure.nearest(feedback, "items", k, feedback.blocked))
 
     @classmethod
-    def by_vectors(cls, feedback: Feedback, items: Arrays, k: int) -> "SimilarItems":
-        vectors = items["weights"][:, 0] if "weights" in items else items.get("vectors")
+    def by_vectors(cls, feedback: Feedback, model: ItemModel[Any], k: int) -> "SimilarItems":
+        vectors = model.item_vectors()
         if vectors is None:
             raise YeanayError("This model has no item vectors: find similar items by a measure instead.")
         # An item that nobody liked has only its random start, or what pushed it away.
-        is_liked = feedback.item_counts[:, -1:] > 0
-        executors, count = feedback.executors, feedback.item_blocks
-        shared = executors.share({"vectors": np.where(is_liked, vectors, 0), "blocked": feedback.blocked})
-        return cls(
-            feedback,
-            executors.map(nearest_vectors, executors.numbered(count), shared, item_blocks=count, k=k),
+        shared = feedback.executors.share(np.where(feedback.item_likes[:, None] > 0, vectors, 0))
+        count = feedback.item_blocks
+        found = feedback.executors.map(
+            nearest_vectors, Numbers.up_to(count), shared, feedback.catalogue, item_blocks=count, k=k
         )
+        return cls(feedback, found)
 
     def to_frame(self) -> DataFrame:
-        feedback, schema = self.feedback, "item_id string, rank int, similar_item_id string, score float"
-        rows = feedback.executors.to_frame(
-            similar_rows, schema, self.found, feedback.catalogue, item_blocks=feedback.item_blocks
-        )
-        return feedback.with_id_types(rows)
+        feedback = self.feedback
+        count = feedback.item_blocks
+        call = bind(similar_rows, Numbers.up_to(count), self.found, feedback.catalogue, item_blocks=count)
+        return feedback.with_id_types(feedback.executors.to_frame(call, _SCHEMA))

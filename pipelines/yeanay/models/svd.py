@@ -9,8 +9,10 @@ from yeanay.common.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import BlockModel, Epochs, Fitted, Progress, Range, Rank, no_progress
 from yeanay.models.similarity import Values
+from yeanay_udfs.data.values import ValueKind, sum_by_item
 from yeanay_udfs.models import svd
-from yeanay_udfs.runtime.arrays import Array, Arrays
+from yeanay_udfs.runtime.arrays import Array
+from yeanay_udfs.runtime.blocks import Blocks, sum_arrays
 
 _EXTRA_VECTORS = 16
 
@@ -40,11 +42,9 @@ class Svd(BlockModel):
     def unmet_need(self, roles: set[str]) -> str | None:
         if self.rank is None and self.solver != "full":
             return "needs a rank, or 'solver: full'"
-        return (
-            "factors ratings, which needs input.columns.rating"
-            if self.values == "ratings" and "rating" not in roles
-            else None
-        )
+        if self.values == "ratings" and "rating" not in roles:
+            return "factors ratings, which needs input.columns.rating"
+        return None
 
     def refuse_if_too_large(self, feedback: Feedback) -> None:
         needed = 4 * 8 * feedback.item_count**2 / 2**30
@@ -54,37 +54,53 @@ class Svd(BlockModel):
                 f"{self.memory_gb:g}: raise memory_gb, or use 'solver: truncated'."
             )
 
+    def _value_kind(self, feedback: Feedback) -> ValueKind:
+        if not self.negatives:
+            return "positives"
+        return self.values or ("ratings" if "rating" in feedback.roles else "signed")
+
+    def _filling(self, feedback: Feedback) -> svd.Filling:
+        kind = self._value_kind(feedback)
+        if kind == "ratings":
+            feedback.require_ratings()
+        scale = feedback.confidence_scale
+        fill = np.full(feedback.item_count, float(self.fill == "user_mean"))
+        if self.fill == "item_mean":
+            blocks = feedback.executors.map(
+                sum_by_item, feedback.pairs, kind=kind, scale=scale, item_count=feedback.item_count
+            )
+            counts, sums = sum_arrays(blocks)
+            fill = np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum() / max(counts.sum(), 1))
+        return svd.Filling(fill, kind, self.fill == "user_mean", scale)
+
+    def _iterate(
+        self, feedback: Feedback, filling: Blocks[svd.Filling], rank: int, seed: int, progress: Progress
+    ) -> tuple[Array, Array]:
+        """The leading eigenvalues and eigenvectors of A'A, ascending, by randomised subspace iteration."""
+        executors = feedback.executors
+        width = min(feedback.item_count, 2 * rank + _EXTRA_VECTORS)
+        product = np.random.default_rng(seed).standard_normal((feedback.item_count, width))
+        for _ in range(self.epochs):
+            basis: Array = np.linalg.qr(product)[0]
+            shared = executors.share(basis)
+            terms = executors.map(svd.gram_times, feedback.pairs, filling, shared)
+            product = sum_arrays(terms)
+            executors.release(shared, terms)
+            squares, rotation = np.linalg.eigh(basis.T @ product)
+            progress(self.epochs, {"explained_squares": float(squares[-rank:].sum())})
+        return squares, basis @ rotation
+
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
         self.refuse_if_too_large(feedback)
-        executors, size = feedback.executors, feedback.item_count
-        kind = (
-            "positives"
-            if not self.negatives
-            else self.values or ("ratings" if "rating" in feedback.roles else "signed")
-        )
-        items: Arrays = {"fill": np.full(size, float(self.fill == "user_mean"))}
-        if self.fill == "item_mean":
-            counts, sums = executors.map(svd.item_sums, feedback.pairs, kind=kind, item_count=size).total("sums")
-            items["fill"] = np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum() / max(counts.sum(), 1))
-
-        def multiply(basis: Arrays) -> Array:
-            shared = executors.share(items | basis)
-            products = executors.map(svd.multiply, feedback.pairs, shared, kind=kind, fill=self.fill)
-            product: Array = products.total("product")
-            executors.release(shared, products)
-            return product
-
+        executors = feedback.executors
+        filling = self._filling(feedback)
+        shared = executors.share(filling)
         if self.solver == "full" or self.rank is None:
-            squares, vectors = np.linalg.eigh(multiply({}))
+            terms = executors.map(svd.gram, feedback.pairs, shared)
+            squares, vectors = np.linalg.eigh(sum_arrays(terms))
+            executors.release(terms)
         else:
-            product = np.random.default_rng(seed).standard_normal((size, min(size, 2 * self.rank + _EXTRA_VECTORS)))
-            for _ in range(self.epochs):
-                basis = np.linalg.qr(product)[0]
-                product = multiply({"vectors": basis})
-                squares, rotation = np.linalg.eigh(basis.T @ product)
-                progress(self.epochs, {"explained_squares": float(squares[-self.rank :].sum())})
-            vectors = basis @ rotation
-        items["vectors"] = np.ascontiguousarray(vectors[:, ::-1][:, : self.rank], np.float32)
-        users = executors.map(svd.project, feedback.pairs, executors.share(items), kind=kind, fill=self.fill)
-        items["dense_singular_values"] = np.sqrt(np.maximum(squares[::-1][: self.rank], 0))
-        return Fitted("factors", items, users, fold_in=f"svd {kind} {self.fill}")
+            squares, vectors = self._iterate(feedback, shared, self.rank, seed, progress)
+        leading = np.ascontiguousarray(vectors[:, ::-1][:, : self.rank], np.float32)
+        model = svd.SvdModel(leading, filling, np.sqrt(np.maximum(squares[::-1][: self.rank], 0)))
+        return Fitted(model, executors.map(svd.project, feedback.pairs, executors.share(model)))

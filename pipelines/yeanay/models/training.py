@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,104 +10,102 @@ from yeanay.common.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import Progress
 from yeanay.spark.executors import Executors
-from yeanay_udfs.data import by_item
-from yeanay_udfs.models import sgd, warm_start
-from yeanay_udfs.runtime.arrays import Arrays
-from yeanay_udfs.runtime.tasks import Blocks, Inbox
+from yeanay_udfs.data.by_item import join_shares, place_rows
+from yeanay_udfs.models import alternating, sgd, warm_start
+from yeanay_udfs.models.alternating import Routed, Solver, UserRows, UserSums, gram_matrix
+from yeanay_udfs.models.factors import Factors, UserVectors, keep_vectors
+from yeanay_udfs.models.sampling import Histories
+from yeanay_udfs.models.sgd import Data, ItemChange, Parameters, Settings, Trainer
+from yeanay_udfs.runtime.blocks import Blocks, Inbox, Numbers, OrNone
 
 _WARM_ROUNDS = 3
 
 
-def warm_items(executors: Executors, data: Blocks, items: Arrays) -> Arrays:
-    """The items with their random vectors replaced, as `warm_start` says. `data` is from `bpr.prepare`."""
-    vectors = items["vectors"]
+def warm_items(executors: Executors, data: Blocks[Histories], items: Parameters) -> Parameters:
+    """Replace the items' random vectors by the leading directions of the likes."""
+    (vectors,) = items.vectors
     for number in range(1, _WARM_ROUNDS + 1):
-        shared = executors.share({"vectors": vectors})
+        shared = executors.share(vectors)
         sums = executors.map(warm_start.sum_tastes, data, shared)
         vectors = warm_start.next_vectors(vectors.shape, sums.each(), is_last=number == _WARM_ROUNDS)
         executors.release(shared, sums)
-    return items | {"vectors": vectors}
+    return replace(items, vectors=(vectors,))
 
 
 def train_rounds(
     executors: Executors,
-    data: Blocks,
-    epoch: sgd.Epoch,
-    settings: Any,
-    *,
-    items: Arrays,
-    start_users: sgd.StartUsers,
+    data: Blocks[Data],
+    trainer: Trainer[Data, Settings],
+    items: Parameters,
     epochs: int,
     seed: int,
     progress: Progress,
-    merging: sgd.Merging,
-    cools: bool = False,
-) -> tuple[Blocks, Arrays]:
-    """SGD: the users' and the items' final state. `yeanay_udfs.models.sgd` says what an epoch kernel does.
-
-    If it `cools`, the settings' `learning_rate` falls in a straight line, from its full value to zero at the end.
-    """
-    previous = None
-    reported = ("touched", "samples", *(sgd.CHANGE + name for name in items))
+) -> tuple[Blocks[Parameters], Parameters]:
+    """SGD: in each round every block runs an epoch, and their changes to the items are merged. Returns both sides."""
+    users: Blocks[Parameters] | None = None
     for number in range(epochs):
         started = time.perf_counter()
-        shared, heat = executors.share(items), 1 - (number + 0.5) / epochs if cools else 1.0
-        cooled = settings._replace(learning_rate=heat * settings.learning_rate)
-        current = executors.map(
-            sgd.run_round, data, previous, shared,
-            epoch=epoch, start_users=start_users, settings=cooled, seed=seed, number=number,
-        )  # fmt: skip
+        heat = 1 - (number + 0.5) / epochs if trainer.cool else 1.0
+        shared = executors.share(items)
+        inputs = (Numbers(data.numbers), data, OrNone(users), shared)
+        rounds = executors.map(sgd.run_round, *inputs, trainer=trainer, heat=heat, seed=seed, number=number)
         with np.errstate(all="ignore"):
-            items = sgd.merge_changes(items, current.each(*reported), merging, heat)
-        executors.release(previous, shared)
-        previous = current
-        loss, samples = float(current.total("loss")), int(current.total("samples"))
-        if not (np.isfinite(loss) and all(np.isfinite(array).all() for array in items.values())):
+            items, loss, samples = sgd.merge_changes(items, rounds.part(ItemChange).each(), trainer.merging, heat)
+        executors.release(users, shared)
+        users = rounds.part(Parameters)
+        if not (np.isfinite(loss) and sgd.is_finite(items)):
             raise YeanayError(f"Training diverged in epoch {number + 1}: lower the model's learning_rate.")
-        progress(
-            epochs, {"loss": loss / max(samples, 1), "samples_per_second": samples / (time.perf_counter() - started)}
-        )
-    assert previous is not None
-    users = executors.map(sgd.keep_users, previous)
-    executors.release(previous)
-    return users, {name: array for name, array in items.items() if name != "steps"}
+        seconds = time.perf_counter() - started
+        progress(epochs, {"loss": loss / max(samples, 1), "samples_per_second": samples / seconds})
+    assert users is not None
+    return users, items
 
 
 def alternate(
     feedback: Feedback,
-    by_user: Blocks,
-    solvers: tuple[by_item.Solve, by_item.Solve],
-    settings: Any,
-    *,
-    items: Arrays,
+    routed: Blocks[Routed],
+    solver: Solver[Settings],
+    items: Factors,
     epochs: int,
-    report: Callable[[float], None],
-) -> Blocks:
-    """ALS: solve users and items in turn. Changes `items` in place, and returns the users, who are solved last.
+    report: Callable[[Factors, float], None],
+) -> tuple[Blocks[Factors], Factors]:
+    """ALS: solve the users, and then in each epoch the items and the users again. Returns both sides.
 
-    `by_user` comes from `by_item.route_pairs`, and `report` gets each epoch's loss.
+    It changes `items` in place, and releases `routed`. `report` gets the items and the users' loss after each epoch.
     """
-    executors, count, users = feedback.executors, feedback.item_blocks, None
-    pairs = executors.map(
-        by_item.collect_pairs, Inbox(by_user, count), item_count=feedback.item_count, item_blocks=count
+    executors = feedback.executors
+    count = feedback.item_blocks
+    item_blocks = Numbers.up_to(count)
+    by_user = routed.part(UserRows)
+    by_item = executors.map(
+        join_shares, item_blocks, Inbox(routed, count), item_count=feedback.item_count, item_blocks=count
     )
-    common = {"settings": settings, "item_blocks": count}
-    for epoch in range(epochs + 1):
-        shared, gram, solved = executors.share(items), by_item.gram_matrix(items["vectors"]), None
-        previous, users = (
-            users,
-            executors.map(by_item.update_users, by_user, users, shared, solve=solvers[0], gram=gram, **common),
-        )
-        if epoch:
-            report(float(users.total("loss")))
-        if epoch < epochs:
-            gram = users.total("gram")
-            solved = executors.map(
-                by_item.update_items, pairs, Inbox(users, count), shared, solve=solvers[1], gram=gram, **common
-            )
-            by_item.place_items(solved, items)
-        executors.release(previous, shared, solved)
-    assert users is not None
-    kept = executors.map(sgd.keep_users, users)
-    executors.release(by_user, pairs, users)
-    return kept
+
+    def solve_users(previous: Blocks[Factors] | None, shared: Blocks[Factors]) -> Blocks[alternating.SolvedUsers]:
+        gram = gram_matrix(items.vectors[0])
+        return executors.map(alternating.update_users, by_user, OrNone(previous), shared, solver=solver, gram=gram)
+
+    shared = executors.share(items)
+    users = solve_users(None, shared)
+    for _ in range(epochs):
+        gram = users.part(UserSums).total(lambda sums: sums.gram)
+        inputs = (item_blocks, by_item, Inbox(users, count), shared)
+        solved = executors.map(alternating.update_items, *inputs, solver=solver, gram=gram, item_blocks=count)
+        for block, own in enumerate(solved.each()):
+            for whole, rows in zip(items.arrays(), own.arrays(), strict=True):
+                place_rows(whole, block, count, rows)
+        executors.release(shared, solved)
+        shared = executors.share(items)
+        previous = users.part(Factors)
+        users = solve_users(previous, shared)
+        executors.release(previous)
+        report(items, users.part(UserSums).total(lambda sums: sums.loss))
+    executors.release(routed, by_item, shared)
+    return users.part(Factors), items
+
+
+def keep_user_vectors(executors: Executors, users: Blocks[Factors]) -> Blocks[UserVectors]:
+    """The vectors alone, without the rest of the last round's files."""
+    vectors = executors.map(keep_vectors, users)
+    executors.release(users)
+    return vectors

@@ -60,7 +60,9 @@ def _erase_tables(context: Context, erased: Erased) -> dict[str, int]:
 def _erase_files(context: Context, erased: Erased) -> None:
     root = context.warehouse.root
     files = [uri for uri in storage.list_files(f"{root}/models") if uri.split("/")[-2] == "users"]
-    context.executors.run_each(partial(drop_users, salt=erased.salt, digests=frozenset(erased.digests)), files)
+    id_rule = context.config.input.id_rule
+    drop = partial(drop_users, salt=erased.salt, digests=frozenset(erased.digests), id_rule=id_rule)
+    context.executors.run_each(drop, files)
     # A report does not record whose histories it shows, so they all go.
     for uri in storage.list_files(f"{root}/reports"):
         page, found = _SAMPLES.subn("", read_text(uri))

@@ -9,10 +9,10 @@ from yeanay.common.errors import YeanayError, suggest
 from yeanay.common.times import format_time, to_microseconds
 from yeanay.config.loading import ConfigSource, load_config
 from yeanay.config.schema import Similar
+from yeanay.evaluation.experiment import Results
 from yeanay.nightly import gate, records, release, stages
 from yeanay.nightly.arrivals import measure_arrivals, read_refused, remember_refusal
 from yeanay.nightly.context import AsOf, Context, open_context
-from yeanay.nightly.experiment import Results
 from yeanay.nightly.forget import finish_forgetting
 from yeanay.nightly.metrics import store_metrics
 from yeanay.nightly.predictions import predict

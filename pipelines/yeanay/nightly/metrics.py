@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from yeanay.evaluation.experiment import metric_rows
+from yeanay.evaluation.experiment import Results, metric_rows
 from yeanay.nightly.context import Context
-from yeanay.nightly.experiment import Results
 from yeanay.report.record import Training
 from yeanay.store.tracking import Run
 

@@ -25,7 +25,7 @@ from yeanay.store.releases import read_releases
 def _load_predictor(folder: str, dataset: Dataset, results: PredictionResults) -> Predictor:
     fitted, feedback = load_model(f"{folder}/predictor", dataset)
     baseline, _ = load_model(f"{folder}/baseline", dataset)
-    settings = read_description(f"{folder}/predictor")["settings"]
+    settings = read_description(f"{folder}/predictor").settings
     model = parse_models({"stored": settings})["stored"]
     curve = results.curves.get(results.winner)
     return Predictor(feedback, model, fitted, baseline, curve, results.curves.get("baseline"))

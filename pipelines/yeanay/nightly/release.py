@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 
 from yeanay.config.schema import Similar
 from yeanay.dataset.blocks import Dataset
+from yeanay.evaluation.experiment import Results, dataset_for
 from yeanay.feedback import Feedback
 from yeanay.models import Model
 from yeanay.models.base import Fitted
@@ -16,7 +17,6 @@ from yeanay.models.risk import Risk
 from yeanay.models.similarity import SimilarItems
 from yeanay.nightly import stages
 from yeanay.nightly.context import Context
-from yeanay.nightly.experiment import Results, dataset_for
 from yeanay.scoring import ranking, serving
 from yeanay.scoring.stored_models import save_model
 from yeanay_udfs.runtime import storage

@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from yeanay.common.errors import YeanayError
 from yeanay.common.times import format_time
 from yeanay.dataset.blocks import Dataset
+from yeanay.evaluation.experiment import Results, dataset_for, evaluate_models
 from yeanay.feedback import Feedback
 from yeanay.ingest import job as ingestion
 from yeanay.ingest.counts import IngestCounts
@@ -18,7 +19,6 @@ from yeanay.models import Model
 from yeanay.models.base import Fitted
 from yeanay.models.risk import Risk
 from yeanay.nightly.context import Context
-from yeanay.nightly.experiment import Results, dataset_for, evaluate_models
 from yeanay.report.record import LogSummary, Training
 from yeanay.scoring.stored_models import load_model, save_model
 from yeanay.store.releases import RELEASES, read_releases

@@ -1,15 +1,17 @@
 """A few users' lists beside their histories. No user id leaves the executors."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 from pyspark.sql import functions as F
 
 from yeanay.common.settings import Record
 from yeanay.config.sources import Items
+from yeanay.feedback import Feedback
 from yeanay.ingest.sources import read_lookup
 from yeanay.scoring.ranking import Lists
-from yeanay.spark.executors import Executors
 from yeanay_udfs.ranking.samples import sample_users
+from yeanay_udfs.runtime.arrays import Array
 
 _USERS = 4
 
@@ -22,28 +24,33 @@ class Sample(Record):
     rejected_count: int
 
 
-def _titles(executors: Executors, source: Items, ids: Iterable[str]) -> dict[str, str]:
-    rows = read_lookup(executors, source, "items").where(F.col("item").isin(*ids) & F.col("title").isNotNull())
+def _titles(feedback: Feedback, source: Items, ids: Iterable[str]) -> dict[str, str]:
+    items = read_lookup(feedback.executors, source, "items", feedback.id_rule)
+    rows = items.where(F.col("item").isin(*ids) & F.col("title").isNotNull())
     return dict(map(tuple, rows.groupBy("item").agg(F.min("title")).collect()))
 
 
 def pick_samples(lists: Lists, source: Items | None) -> list[Sample]:
     feedback = lists.feedback
     found = feedback.executors.map(sample_users, lists.blocks, feedback.pairs, wanted=_USERS)
-    users = []
-    for arrays in found.each():
-        for row, merit in enumerate(arrays["merit"]):
-            numbers = {kind: arrays[kind][row] for kind in ("liked", "rejected", "recommended")}
-            ids = {kind: feedback.item_ids.take(own[own >= 0]).to_pylist() for kind, own in numbers.items()}
-            users.append((merit, ids, arrays["counts"][row]))
-    users = sorted(users, key=lambda user: -user[0])[:_USERS]
-    shown = {item for _, ids, _ in users for own in ids.values() for item in own}
-    titles = _titles(feedback.executors, source, shown) if source and shown else {}
+    users = sorted(chain.from_iterable(found.each()), key=lambda user: -user.merit)[:_USERS]
+
+    def ids(items: Array) -> list[str]:
+        return list(feedback.item_ids.take(items).to_pylist())
+
+    shown = {item for user in users for items in (user.liked, user.rejected, user.recommended) for item in ids(items)}
+    titles = _titles(feedback, source, shown) if source and shown else {}
+
+    def names(items: Array) -> list[str]:
+        return [titles.get(item, item) for item in ids(items)]
+
     return [
         Sample(
-            **{kind: [titles.get(item, item) for item in own] for kind, own in ids.items()},
-            liked_count=liked,
-            rejected_count=rejected,
+            liked=names(user.liked),
+            rejected=names(user.rejected),
+            recommended=names(user.recommended),
+            liked_count=user.liked_count,
+            rejected_count=user.rejected_count,
         )
-        for _, ids, (liked, rejected) in users
+        for user in users
     ]

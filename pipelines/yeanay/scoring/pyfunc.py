@@ -5,7 +5,7 @@ from typing import Any
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
 
-from yeanay_udfs.ranking.serving import Server
+from yeanay_udfs.serving import Server
 
 
 class Recommender(PythonModel):

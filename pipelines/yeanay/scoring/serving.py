@@ -1,6 +1,5 @@
 """Packs the published model's item side as an MLflow pyfunc. It holds nothing of any user."""
 
-import json
 import warnings
 from importlib.metadata import version
 from importlib.resources import files
@@ -8,38 +7,24 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from yeanay.config.schema import Config
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted
-from yeanay.scoring.ranking import make_plan
-from yeanay_udfs.runtime.storage import write_arrays
+from yeanay.scoring.ranking import item_side, make_plan
+from yeanay_udfs.stored.packed import Packed, write_packed
+from yeanay_udfs.stored.values import model_to_values
 
 _REQUIREMENTS = ("numba", "numpy", "pandas", "pyarrow", "scipy", "threadpoolctl")
 
 
 def why_not_served(model: Fitted, config: Config) -> str | None:
-    size = sum(np.asarray(array).nbytes for array in model.items.values()) / 2**30
-    if model.fold_in is None:
+    if model.items.fold_in() is None:
         return "this kind of model cannot place a new user"
+    size = sum(np.asarray(value).nbytes for value in model_to_values(model.items).values()) / 2**30
     if size > config.serve.max_gb:
         return f"its {size:.3g} GB are past serve.max_gb"
     return None if config.serve.enabled else "serve.enabled is false"
-
-
-def _write_state(
-    path: Path, feedback: Feedback, model: Fitted, risk: Fitted | None, caution: float, config: Config
-) -> None:
-    description = {
-        "plan": make_plan(model, config.recommend, config.recommend.k, [caution])._asdict(),
-        "fold_in": model.fold_in,
-        "latest": feedback.latest,
-        "ratings": feedback.ratings.by_label,
-    }
-    parts = {"catalogue": feedback.catalogue.read(), "model": model.items, "risk": risk.items if risk else {}}
-    arrays = {f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()}
-    write_arrays(str(path), arrays | {"description": pa.array([json.dumps(description)])})
 
 
 def _copy_sources(package: Traversable, target: Path) -> None:
@@ -59,7 +44,11 @@ def save_pyfunc(
     from mlflow.pyfunc import save_model
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
-    _write_state(folder / "model.arrow", feedback, model, risk, caution, config)
+    plan = make_plan(config.recommend, config.recommend.k, [caution])
+    packed = Packed(
+        item_side(feedback, model, risk), plan, feedback.id_rule, feedback.latest, feedback.ratings.by_label
+    )
+    write_packed(str(folder / "model.arrow"), packed)
     # Copied through importlib, since on a cluster the package may be inside a wheel.
     _copy_sources(files("yeanay_udfs"), folder / "yeanay_udfs")
     (folder / "recommender.py").write_bytes(files("yeanay.scoring").joinpath("pyfunc.py").read_bytes())

@@ -14,8 +14,9 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Concatenate, Self, TypeVar, overload
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
@@ -23,10 +24,10 @@ from pyspark.sql.types import StructType
 import yeanay_udfs
 from yeanay.common.errors import YeanayError
 from yeanay_udfs.runtime import storage, tasks
-from yeanay_udfs.runtime.arrays import Arrays
-from yeanay_udfs.runtime.tasks import BLOCK_COLUMN, Blocks, Call, Inbox
+from yeanay_udfs.runtime.blocks import Blocks, FirstSource, Numbers, Source
+from yeanay_udfs.runtime.records import write_record
+from yeanay_udfs.runtime.tasks import BLOCK_COLUMN, A, B, C, Call, D, Settings
 
-Kernel = Callable[..., Any]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _BLOCK_SCHEMA = f"{BLOCK_COLUMN} int"
@@ -61,47 +62,80 @@ class Executors:
         if not self.is_connect:
             return self.spark.sparkContext.defaultParallelism
         # Connect does not tell, but a range is cut into that many parts.
-        return (
-            int(self.spark.range(100_000).select(F.spark_partition_id().alias("part")).groupBy().max().collect()[0][0])
-            + 1
-        )
+        parts = self.spark.range(100_000).select(F.spark_partition_id().alias("part"))
+        return int(parts.groupBy().max().collect()[0][0]) + 1
 
     def new_folder(self) -> str:
         folder = f"{self.folder}/{next(self._serial)}"
         storage.make_folder(folder)
         return folder
 
-    def _new_blocks(self, numbers: Iterable[int], shared: bool = False) -> Blocks:
-        return Blocks(self.new_folder(), tuple(numbers), shared)
+    def _numbers_frame(self, numbers: tuple[int, ...], task_count: int) -> DataFrame:
+        positions = self.spark.range(0, len(numbers), 1, task_count)
+        listed = F.from_json(F.lit(str(list(numbers))), "array<int>")
+        return positions.select(F.get(listed, F.col("id").cast("int")).alias(BLOCK_COLUMN))
 
-    def _task_count(self, blocks: Blocks | Inbox) -> int:
-        # Blocks are about equal in size, and a task costs more to start than a small block does to run.
-        return min(len(blocks.numbers), self.cores)
-
-    def _numbers_frame(self, blocks: Blocks | Inbox, task_count: int) -> DataFrame:
-        positions = self.spark.range(0, len(blocks.numbers), 1, task_count)
-        numbers = F.from_json(F.lit(str(list(blocks.numbers))), "array<int>")
-        return positions.select(F.get(numbers, F.col("id").cast("int")).alias(BLOCK_COLUMN))
-
-    def share(self, arrays: Arrays) -> Blocks:
-        """Item-sized arrays that every block reads."""
-        blocks = self._new_blocks([0], shared=True)
-        storage.write_arrays(blocks.path(0), arrays)
+    def share(self, record: Result) -> Blocks[Result]:
+        """Store something item-sized that every block reads."""
+        blocks: Blocks[Result] = Blocks(self.new_folder(), (0,), shared=True)
+        write_record(blocks.path(0), record)
         return blocks
 
-    def numbered(self, count: int) -> Blocks:
-        """Blocks with nothing of their own, for kernels that take their share of the work from their number."""
-        return Blocks(self.share({"token": [1]}).folder, tuple(range(count)), shared=True)
-
-    def map(self, kernel: Kernel, first: Blocks | Inbox, *others: Blocks | Inbox | None, **settings: Any) -> Blocks:
-        """Store `kernel(block, *inputs' arrays, **settings)` for each block of the first input."""
-        output = self._new_blocks(first.numbers)
+    @overload
+    def map(
+        self,
+        kernel: Callable[Concatenate[A, B, C, D, Settings], Result],
+        first: FirstSource[A],
+        second: Source[B],
+        third: Source[C],
+        fourth: Source[D],
+        /,
+        *_: Settings.args,
+        **settings: Settings.kwargs,
+    ) -> Blocks[Result]: ...
+    @overload
+    def map(
+        self,
+        kernel: Callable[Concatenate[A, B, C, Settings], Result],
+        first: FirstSource[A],
+        second: Source[B],
+        third: Source[C],
+        /,
+        *_: Settings.args,
+        **settings: Settings.kwargs,
+    ) -> Blocks[Result]: ...
+    @overload
+    def map(
+        self,
+        kernel: Callable[Concatenate[A, B, Settings], Result],
+        first: FirstSource[A],
+        second: Source[B],
+        /,
+        *_: Settings.args,
+        **settings: Settings.kwargs,
+    ) -> Blocks[Result]: ...
+    @overload
+    def map(
+        self,
+        kernel: Callable[Concatenate[A, Settings], Result],
+        first: FirstSource[A],
+        /,
+        *_: Settings.args,
+        **settings: Settings.kwargs,
+    ) -> Blocks[Result]: ...
+    def map(
+        self, kernel: Callable[..., Result], first: FirstSource[object], /, *others: Any, **settings: Any
+    ) -> Blocks[Result]:
+        """Store `kernel(*what each input gives for a block, **settings)`, for each block of the first input."""
         call = Call(kernel, (first, *others), settings)
+        output: Blocks[Result] = Blocks(self.new_folder(), first.numbers)
+        # Blocks are about equal in size, and a task costs more to start than a small block does to run.
+        task_count = min(len(first.numbers), self.cores)
         if self.is_connect:
-            numbers = self._numbers_frame(first, self._task_count(first))
+            numbers = self._numbers_frame(first.numbers, task_count)
             numbers.mapInArrow(partial(call.store_batches, output), _BLOCK_SCHEMA).collect()
         else:
-            numbered = self.spark.sparkContext.parallelize(first.numbers, self._task_count(first))
+            numbered = self.spark.sparkContext.parallelize(first.numbers, task_count)
             numbered.mapPartitions(partial(call.store, output)).collect()
         return output
 
@@ -111,22 +145,25 @@ class Executors:
             return []
         task_count = min(len(items), 4 * self.cores)
         if not self.is_connect:
-            return (
-                self.spark.sparkContext.parallelize(items, task_count).map(partial(tasks.call_once, function)).collect()
-            )
+            spread = self.spark.sparkContext.parallelize(items, task_count)
+            return spread.map(partial(tasks.call_once, function)).collect()
         positions = self.spark.range(0, len(items), 1, task_count)
         results = positions.mapInArrow(partial(tasks.call_each, function, items), "result binary")
         return [pickle.loads(row.result) for row in results.collect()]
 
-    def to_frame(
-        self, kernel: Kernel, schema: str | StructType, first: Blocks, *others: Blocks | None, **settings: Any
-    ) -> DataFrame:
-        """The rows of the Arrow tables that the kernel yields for each block. Use it while its inputs exist."""
-        call = Call(kernel, (first, *others), settings)
-        return self._numbers_frame(first, len(first.numbers)).mapInArrow(call.emit, schema)
+    def to_frame(self, call: Call[Iterable[pa.Table]], schema: str | StructType) -> DataFrame:
+        """The rows of the Arrow tables that a bound kernel yields for each block. Use it while its inputs exist."""
+        return self._numbers_frame(call.numbers, len(call.numbers)).mapInArrow(call.emit, schema)
 
-    def by_user(self, kernel: Kernel, rows: DataFrame, partitions: int, *inputs: Blocks, **settings: Any) -> Blocks:
-        """Store `kernel(block, its rows as an Arrow table, ...)`, with the rows placed by a hash of `user_id`."""
+    def by_user(
+        self,
+        kernel: Callable[..., Result],
+        rows: DataFrame,
+        partitions: int,
+        *inputs: Blocks[object],
+        **settings: object,
+    ) -> Blocks[Result]:
+        """Store `kernel(a block's rows as an Arrow table, ...)`, with the rows placed by a hash of `user_id`."""
         # The same hash as repartition's, so that each task gets one block.
         block = F.pmod(F.hash("user_id"), F.lit(partitions))
         if inputs and len(inputs[0].numbers) < partitions:  # Whoever hashes to an empty block is unknown in any.
@@ -134,13 +171,15 @@ class Executors:
             return self.by_block(kernel, rows, block, *inputs, **settings)
         return self._gather(Call(kernel, inputs, settings), rows.repartition(partitions, "user_id"), block)
 
-    def by_block(self, kernel: Kernel, rows: DataFrame, block: Column, *inputs: Blocks, **settings: Any) -> Blocks:
+    def by_block(
+        self, kernel: Callable[..., Result], rows: DataFrame, block: Column, *inputs: Blocks[object], **settings: object
+    ) -> Blocks[Result]:
         """Like `by_user`, for rows that know their block."""
         placed = rows.withColumn(BLOCK_COLUMN, block.cast("int")).repartition(len(inputs[0].numbers), BLOCK_COLUMN)
         return self._gather(Call(kernel, inputs, settings), placed, F.col(BLOCK_COLUMN))
 
-    def _gather(self, call: Call, rows: DataFrame, block: Column) -> Blocks:
-        output = self._new_blocks([])
+    def _gather(self, call: Call[Result], rows: DataFrame, block: Column) -> Blocks[Result]:
+        output: Blocks[Result] = Blocks(self.new_folder(), ())
         written = rows.withColumn(BLOCK_COLUMN, block).mapInArrow(partial(call.gather, output), _BLOCK_SCHEMA)
         return Blocks(output.folder, tuple(sorted(row[0] for row in written.collect())))
 
@@ -150,7 +189,8 @@ class Executors:
         rows.write.mode("overwrite").parquet(folder)
         return self.spark.read.schema(rows.schema).parquet(folder)
 
-    def release(self, *all_blocks: Blocks | None) -> None:
+    def release(self, *all_blocks: Blocks[object] | None) -> None:
+        """Delete blocks that are no longer needed, with every other part of their files."""
         for blocks in filter(None, all_blocks):
             storage.remove_folder(blocks.folder)
 
@@ -166,7 +206,7 @@ class Executors:
             # --py-files ships a wheel, but the executors' Python looks only into what is called a zip.
             self.spark.sparkContext.addPyFile(_as_zip(wheel))
         try:
-            self.map(tasks.echo, self.numbered(self.cores)).total("token")
+            self.map(tasks.echo, Numbers.up_to(self.cores), self.share(1)).total(int)
         except Exception as error:
             if missing := re.search(r"No module named '[\w.]+'", str(error)):
                 raise YeanayError(

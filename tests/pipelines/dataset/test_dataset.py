@@ -1,8 +1,9 @@
 import pandas as pd
 import pytest
 
-from support import shop_config
-from yeanay import YeanayError
+from support import SHOP, shop_config
+from yeanay import YeanayError, load_config
+from yeanay.dataset.ratings import rating_rules
 
 DAY = 86_400
 
@@ -52,7 +53,7 @@ def test_64_bit_ids_come_out_as_they_went_in(pack):
 def test_popularity_counts_a_recent_window(pack):
     old = [(str(user), "classic", "purchase", 0) for user in range(9)]
     data = pack(log_of(*old, ("0", "new", "purchase", 99 * DAY), ("0", "rare", "purchase", 0)), shop_config())
-    assert data.everything.catalogue.read()["popular_order"].tolist() == [1, 0, 2]
+    assert data.everything.catalogue.read().popular_order.tolist() == [1, 0, 2]
 
 
 def test_placeholder_times_move_no_default_cut_or_age(pack):
@@ -72,3 +73,43 @@ def test_one_time_for_all_events_is_named_as_the_reason_for_an_empty_split(pack)
     data = pack(log_of(("u", "a", "purchase", DAY), ("v", "a", "purchase", DAY)), shop_config("split.test=1d"))
     with pytest.raises(YeanayError, match=r"all events have the same time, so set split.by to random"):
         data.training  # noqa: B018
+
+
+def test_only_the_dislikes_that_still_stand_outlive_the_window(pack):
+    histories = {
+        "returned": [("purchase", None), ("refund", None)],
+        "bought again": [("purchase", None), ("refund", None), ("purchase", None)],
+        "viewed": [("refund", None), ("view", 3)],
+        "rated again": [("rate", 1), ("rate", 3)],
+        "returned and rated twice": [("refund", None), ("rate", 5), ("rate", 3)],
+    }
+    rows = [("u", item, *event, day * DAY) for item, own in histories.items() for day, event in enumerate(own)]
+    rows += [("u", "cooled", "rate", 5, 98 * DAY), ("u", "cooled", "rate", 3, 99 * DAY)]
+    log = pd.DataFrame(rows, columns=["user", "item", "event", "stars", "time"])
+    labels = [*SHOP["labels"], {"when": "stars >= 4", "label": "positive"}, {"when": "stars <= 2", "label": "negative"}]
+    labels[3:] = [rule | {"event": "rate"} for rule in labels[3:]]
+    config = load_config(SHOP | {"labels": labels, "window": "30d"}, ["input.columns.rating=stars"])
+    found = pairs(pack(log, config, as_of="1970-04-11").everything).set_index("item_id")["label"].to_dict()
+    assert found == dict.fromkeys(["returned", "viewed", "returned and rated twice"], "negative") | {
+        "cooled": "unknown"
+    }
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ([{"when": "Stars >= 4"}, {"when": "liked"}, {"when": "superstars > 0"}], [True, True, False, True]),
+        ([{"event": "purchase"}, {"event": "view", "label": "unknown"}], [False, False, False]),
+        (
+            [
+                {"event": "rate", "when": "stars > 3"},
+                *({"event": name, "label": "unknown"} for name in ("Rate", "view")),
+            ],
+            [True, True, False, True],
+        ),
+    ],
+)
+def test_an_event_is_a_rating_where_the_rating_decides_its_label(labels, expected):
+    settings = SHOP | {"labels": [{"label": "positive"} | rule for rule in labels]}
+    config = load_config(settings, ["input.columns.rating=stars", "input.derive={liked: stars > 3}"])
+    assert rating_rules(config).tolist() == expected

@@ -4,15 +4,16 @@ import pytest
 from support import shop_config
 from yeanay.evaluation.comparison import compare
 from yeanay.evaluation.metrics import Measurement
-from yeanay_udfs.metrics.at_k import AT_K, BANDS, COUNTS, GROUPS
+from yeanay_udfs.metrics.at_k import AT_K, BANDS, Counts, Totals
+from yeanay_udfs.runtime.arrays import GROUPS
 
 
 def measurement(ndcg, dislikes):
     """One user in each group, the first `dislikes` of whom have one dislike in their list."""
     sums = np.zeros((GROUPS + len(BANDS), 1, len(AT_K)))
     sums[:GROUPS, 0, AT_K.index("ndcg")], sums[:dislikes, 0, AT_K.index("fdr")] = ndcg, 1 / 10
-    totals = {"sums": sums, "users": np.ones((len(sums), 4), int), "areas": np.zeros((GROUPS, 2))}
-    return Measurement((10,), False, totals | {"counts": np.zeros(len(COUNTS), int), "best_slot": np.zeros(1)})
+    totals = Totals(sums[None], np.ones((len(sums), 4), int), np.zeros((GROUPS, 2)), np.zeros((1, 1)), Counts())
+    return Measurement((10,), False, totals)
 
 
 def decide(validation, *overrides):

@@ -127,7 +127,7 @@ def test_the_events_of_another_warehouse_survive_every_attempt(site):
 def test_a_file_reads_the_same_as_a_stream_and_line_by_line(site):
     odd = "#u\ta\tview\t1\n \n\n\t\t\t\nshort\tline\n" + "x\t" * 30_000 + "x\nu\tb\tview\t2"
     (site.logs / "plain.tsv").write_text(HEADER.replace(",", "\t") + odd)
-    (site.logs / "quoted.tsv").write_text(HEADER.replace(",", "\t") + 'u\t"c"\tview\t3\n' + odd)
+    (site.logs / "quoted.tsv").write_text(HEADER.replace(",", "\t") + 'u\t"c"\tview\t3\n' + odd.replace("u\t", "v\t"))
     assert site.night() == {"accepted": 5, "rejected": 4}
     assert site.items() == list("aabbc")
     assert read_table(site.root, "rejects")["record"].value_counts().tolist() == [2, 2]

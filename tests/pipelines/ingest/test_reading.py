@@ -196,7 +196,7 @@ def test_a_missing_word_is_text_where_no_value_is_needed(read):
         (True, None, 0, None),
         (True, "u", 1, 4),
     ]
-    assert read({}, "input.options.nullValue=-")[0].user_id == "NA"
+    assert read({}, "input.options.nullValue='-'")[0].user_id == "NA"
 
 
 def test_sql_sees_the_logs_own_columns_and_what_is_derived_in_place(read):

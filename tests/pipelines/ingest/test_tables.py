@@ -32,7 +32,7 @@ def test_a_rolling_table_keeps_the_past_despite_stray_times(site):
     write_deltalake(site.logs, numbered_events(100))
     site.night()
     strays = numbered_events(2).assign(item=["placeholder", "late"], time=[0, START + 30])
-    write_deltalake(site.logs, pd.concat([strays, numbered_events(150, 50)]), mode="overwrite")
+    write_deltalake(site.logs, pd.concat([strays, numbered_events(150, 50)], ignore_index=True), mode="overwrite")
     assert site.night() == {"accepted": 52, "duplicates": 50}
     with pytest.raises(YeanayError, match=r"would remove 50 stored events.*twentieth of all 152.*--force"):
         site.night("input.history=mirror")

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 from contract import MODELS, NO_RANKING_FLOOR, check_lists, fit, lists_of
-from support import shop_config
+from support import shop_config, user_ids, user_state
 from yeanay.evaluation.metrics import measure
 from yeanay.models import MODEL_TYPES
 from yeanay.scoring.stored_models import load_model, save_model
+from yeanay_udfs.stored.values import model_to_values
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -36,6 +37,22 @@ def test_lists_are_whole_and_survive_storage(fitted, shop_data, tmp_path):
     )
 
 
+def test_a_stored_model_follows_its_ids_to_their_new_spelling(pack, tmp_path):
+    """`1.0` and `1` become one item, and `NA` none. The users become numbers, which hash to other blocks."""
+    rows = [(f"{user}.0", item) for user in range(12) for item in (f"{user % 4}.0", "1", "NA")]
+    log = pd.DataFrame(rows, columns=["user", "item"]).assign(event="purchase", time=1)
+    as_spelt = shop_config("partitions=3", "input.float_ids=keep", "input.options.nullValue=none")
+    before = pack(log, as_spelt).everything
+    model = fit("signed_als", before)
+    save_model(str(tmp_path), model, before, {})
+    log = log.query("item != 'NA'").astype({"user": float, "item": float}).astype({"user": int, "item": int})
+    loaded, after = load_model(str(tmp_path), pack(log, shop_config("partitions=3")))
+    assert after.item_ids.to_pylist() == ["0", "1", "1.0", "2", "3", "NA"]
+    assert after.blocked.tolist() == [False, False, True, False, False, True]
+    vectors = dict(zip(user_ids(before), user_state(model), strict=True))
+    np.testing.assert_array_equal(user_state(loaded), [vectors[f"{user}.0"] for user in user_ids(after)])
+
+
 def test_the_planted_tastes_are_found(fitted, shop_data):
     name, model = fitted
     if name in {"popularity", *NO_RANKING_FLOOR}:
@@ -46,8 +63,7 @@ def test_the_planted_tastes_are_found(fitted, shop_data):
 
 def test_the_same_seed_gives_the_same_model(fitted, shop_data):
     name, model = fitted
-    for key, array in fit(name, shop_data.training).items.items():
-        np.testing.assert_array_equal(array, model.items[key])
+    np.testing.assert_equal(model_to_values(fit(name, shop_data.training).items), model_to_values(model.items))
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +82,24 @@ def test_odd_users_are_served(name, odd_users):
     assert lists.groupby("user_id").size().to_dict() == {"fan": 1, "hater": 4, "new": 5, "window": 5}
     assert set(lists.query("user_id in ('hater', 'window')")["source"]) == {"fallback"}
     assert np.isfinite(lists["score"]).all()
+
+
+@pytest.fixture(scope="module")
+def two_tastes(pack):
+    """Likes of a go with x just as those of b go with y. Two users like a and b, each one of them far more firmly."""
+    rows = [(f"{pair}{number}", item, 1) for pair in ("ax", "by") for number in range(30) for item in pair]
+    rows += [("keen on a", "a", 10), ("keen on a", "b", 1), ("keen on b", "a", 1), ("keen on b", "b", 10)]
+    log = pd.DataFrame(rows, columns=["user", "item", "strength"]).assign(event="purchase", time=1)
+    return pack(log, shop_config("labels.0.confidence=strength", "partitions=1")).everything
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("ease", {}), ("item_knn", {}), ("user_knn", {"k": 60}), ("svd", {"rank": 2})],
+)
+def test_a_firmer_like_counts_for_more(name, settings, two_tastes):
+    lists = lists_of(two_tastes, fit(name, two_tastes, **settings), k=1).set_index("user_id")["item_id"]
+    assert (lists["keen on a"], lists["keen on b"]) == ("x", "y")
 
 
 @pytest.mark.parametrize(

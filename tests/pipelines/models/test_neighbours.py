@@ -4,7 +4,7 @@ import pytest
 
 from contract import fit, lists_of
 from oracles import dense_similarity
-from support import ABSENT, dense, shop_config
+from support import ABSENT, dense, dense_weights, shop_config, user_ids
 from yeanay.models.item2vec import Item2Vec
 from yeanay.models.knn import ItemKnn, UserKnn
 from yeanay.models.similarity import Measure, SimilarItems
@@ -40,7 +40,7 @@ def test_the_similar_items_table_equals_the_oracle(small, measure, partitions):
 def test_similar_items_by_vectors_are_the_nearest_by_cosine(shop_data):
     feedback = shop_data.training
     model = fit("signed_als", feedback)
-    vectors = model.items["vectors"] / np.linalg.norm(model.items["vectors"], axis=1, keepdims=True)
+    vectors = model.items.vectors / np.linalg.norm(model.items.vectors, axis=1, keepdims=True)
     rows = SimilarItems.by_vectors(feedback, model.items, 3).to_frame().toPandas()
     found = score_table(rows, "item_id", list(map(int, feedback.item_ids.to_pylist())), 3)
     np.testing.assert_allclose(found, top(vectors @ vectors.T - np.eye(len(vectors)), 3), atol=1e-5)
@@ -50,12 +50,14 @@ def test_similar_items_by_vectors_are_the_nearest_by_cosine(shop_data):
 def test_rejections_count_against_and_likes_for(small, kind):
     feedback = small.everything
     labels = dense(feedback)
-    liked, votes = np.where(labels == 1, 1, np.nan), (labels == 1) - 2.0 * (labels == -1)
-    scores = (
-        votes @ dense_similarity(liked.T, "cosine") if kind is ItemKnn else dense_similarity(liked, "cosine") @ votes
-    )
+    weights = dense_weights(feedback)
+    votes = weights * ((labels == 1) - 2.0 * (labels == -1))
+    if kind is ItemKnn:
+        scores = votes @ dense_similarity(np.where(labels == 1, 1, np.nan).T, "cosine")
+    else:
+        scores = dense_similarity(np.where(labels == 1, weights, np.nan), "cosine") @ votes
     lists = lists_of(feedback, kind(k=100, negative_weight=2).fit(feedback, 0), k=3).query("source == 'model'")
-    users = [int(user) for pairs in feedback.pairs.each("user_ids") for user in pairs["user_ids"].to_pylist()]
+    users = list(map(int, user_ids(feedback)))
     np.testing.assert_allclose(score_table(lists, "user_id", users, 3), top(scores * (labels == ABSENT), 3), atol=1e-5)
 
 
@@ -66,13 +68,13 @@ def test_because_names_the_likes_that_added_most(small, name):
     weights = (
         dense_similarity(np.where(dense(feedback) == 1, 1, np.nan).T, "cosine")
         if name == "item_knn"
-        else model.items["weights"][:, 0]
+        else model.items.weights[:, 0]
     )
-    likes = feedback.to_frame().toPandas().query("label == 'positive'").groupby("user_id")["item_id"].agg(set)
+    likes = feedback.to_frame().toPandas().query("label == 'positive'").set_index(["user_id", "item_id"])["confidence"]
     lists = lists_of(feedback, model, k=2, because=2).query("source == 'model'")
     assert len(lists) > 50
     for user, item, because in lists[["user_id", "item_id", "because"]].itertuples(index=False):
-        strength = {liked: weights[ids.index(liked), ids.index(item)] for liked in likes[user]}
+        strength = {liked: own * weights[ids.index(liked), ids.index(item)] for liked, own in likes[user].items()}
         assert [strength[reason] for reason in because] == pytest.approx(
             [each for each in sorted(strength.values())[::-1][:2] if each > 0]
         )
@@ -89,4 +91,4 @@ def test_sequences_follow_sessions_and_time_and_drop_refunded_items(pack):
     log = pd.DataFrame(events, columns=["item", "basket", "time"]).assign(user="u", event="purchase")
     log = pd.concat([log, log.query("item == 'b'").assign(event="refund", time=9)])
     data = Item2Vec().sequences(pack(log, shop_config("input.columns.session=basket")).everything).read()
-    assert sorted(own.tolist() for own in np.split(data["items"], data["indptr"][1:-1])) == [[0, 2], [3, 0]]
+    assert sorted(own.tolist() for own in np.split(data.items, data.indptr[1:-1])) == [[0, 2], [3, 0]]

@@ -5,12 +5,12 @@ import pytest
 from pyspark.mllib.evaluation import RankingMetrics
 
 from contract import fit, lists_of
-from support import dense, user_state
+from support import dense, dense_weights, user_state
 from yeanay import YeanayError
 from yeanay.evaluation.metrics import measure
 from yeanay.models.ease import Ease
 from yeanay.models.signed_als import SignedAls
-from yeanay_udfs.models.sgd import start_vectors
+from yeanay_udfs.models.factors import random_vectors
 
 
 @pytest.mark.parametrize(("target", "partitions"), [(0, 1), (-1, 3)])
@@ -30,11 +30,11 @@ def test_signed_als_equals_dense_least_squares(shop_data, target, partitions):
             ]
         )
 
-    items = start_vectors(feedback.item_count, 4, 0)["vectors"].astype(float)
+    items = random_vectors(feedback.item_count, 4, 0).astype(float)
     for _ in range(2):
         items = solve(solve(items, weight, targets), weight.T, targets.T)
     users = solve(items, weight, targets)
-    np.testing.assert_allclose(fitted.items["vectors"], items, atol=1e-4)
+    np.testing.assert_allclose(fitted.items.vectors, items, atol=1e-4)
     np.testing.assert_allclose(user_state(fitted), users, atol=1e-4)
     loss = (weight * (targets - users @ items.T) ** 2).sum() + penalty * ((users**2).sum() + (items**2).sum())
     assert losses[-1] == pytest.approx(loss / feedback.user_count, rel=1e-4)
@@ -42,14 +42,16 @@ def test_signed_als_equals_dense_least_squares(shop_data, target, partitions):
 
 @pytest.mark.parametrize(("negatives", "target"), [(True, 0), (True, -2), (False, 0)])
 def test_ease_equals_a_ridge_regression_without_the_items_own_channels(shop_data, negatives, target):
-    labels = dense(shop_data.training)
+    labels, strengths = dense(shop_data.training), dense_weights(shop_data.training)
     weights = (
-        Ease(regularization=50, negatives=negatives, negative_target=target).fit(shop_data.training, 0).items["weights"]
+        Ease(regularization=50, negatives=negatives, negative_target=target).fit(shop_data.training, 0).items.weights
     )
-    features = np.stack([labels == label for label in ((1, -1, 0) if negatives else (1,))], axis=2).astype(float)
+    features = (
+        np.stack([labels == label for label in ((1, -1, 0) if negatives else (1,))], axis=2) * strengths[..., None]
+    )
     for item in (0, 17, 200):
         others = np.delete(features, item, axis=1).reshape(len(labels), -1)
-        wanted = (labels[:, item] == 1) + target * (labels[:, item] == -1)
+        wanted = strengths[:, item] * ((labels[:, item] == 1) + target * (labels[:, item] == -1))
         expected = np.linalg.solve(others.T @ others + 50 * np.eye(others.shape[1]), others.T @ wanted)
         np.testing.assert_allclose(np.delete(weights[:, :, item], item, axis=0).ravel(), expected, atol=1e-5)
         assert not weights[item, :, item].any()

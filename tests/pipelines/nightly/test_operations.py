@@ -112,9 +112,19 @@ def files_naming(warehouse, user):
     return {file.relative_to(warehouse).parts[0] for file in warehouse.rglob("*") if file.is_file() and holds(file)}
 
 
+def test_forget_refuses_a_warehouse_that_does_not_exist(site, spark):
+    with pytest.raises(YeanayError, match="There is no warehouse at"):
+        forget(site.config(f"warehouse={site.folder}/typo"), [GONE], spark)
+    assert not (site.folder / "typo").exists()
+
+
 def test_forget_leaves_the_id_in_no_file_and_keeps_it_out(site, spark):
+    for item in (1, 2):  # The correction removes a row of theirs.
+        (site.folder / "logs/wrong.csv").write_text(f"user,item,event,time,stars\n{GONE},{item},view,1740000001,3\n")
+        yeanay.run(site.config(), spark, stage="ingest", reload=item == 2)
     assert files_naming(site.warehouse, GONE) >= {
         "events",
+        "removed_events",
         "rejects",
         "feedback",
         "again_recommendations",

@@ -5,6 +5,7 @@ from pyspark.sql import functions as F
 
 from oracles import dense_similarity
 from support import dense, shop_config, user_state
+from yeanay import YeanayError
 from yeanay.models import parse_models
 from yeanay.models.svd import Svd
 from yeanay.scoring.prediction import Predictor, area_under_curve
@@ -76,16 +77,16 @@ def test_svd_matches_numpy_on_the_filled_matrix(stars, fill, solver):
     }
     left, values, right = np.linalg.svd(np.where(np.isnan(ratings), filler[fill], ratings), full_matrices=False)
     fitted = Svd(rank=3, fill=fill, solver=solver).fit(stars.training, 0)
-    np.testing.assert_allclose(fitted.items["dense_singular_values"], values[:3], rtol=1e-5)
+    np.testing.assert_allclose(fitted.items.dense_singular_values, values[:3], rtol=1e-5)
     np.testing.assert_allclose(
-        user_state(fitted) @ fitted.items["vectors"].T, left[:, :3] * values[:3] @ right[:3], atol=2e-3
+        user_state(fitted) @ fitted.items.vectors.T, left[:, :3] * values[:3] @ right[:3], atol=2e-3
     )
 
 
 @pytest.mark.parametrize("side", ["item", "user"])
 def test_any_pairs_get_a_prediction_and_keep_their_columns(spark, stars, side):
     feedback = stars.training
-    user, item = feedback.pairs.read(0)["user_ids"][0].as_py(), feedback.item_ids[0].as_py()
+    user, item = feedback.pairs.read(0).user_ids[0].as_py(), feedback.item_ids[0].as_py()
     rows = [
         (user, item, "known"),
         (user, item, "again"),
@@ -121,6 +122,24 @@ def test_errors_equal_those_of_the_predictions(stars):
     assert metrics["rmse"].value == pytest.approx(np.sqrt((error**2).mean()), rel=1e-5)
     assert metrics["mae"].value == pytest.approx(error.abs().mean(), rel=1e-5)
     assert metrics["prediction_auc"].value == pytest.approx((liked[:, None] > rejected).mean(), abs=2e-3)
+
+
+def test_explicit_als_predicts_alike_on_any_scale(pack, shop):
+    config = shop_config("input.columns.rating=stars", "split.by=random")
+    small = shop.query("user < 100")
+    errors = [
+        rmse(pack(small.assign(stars=scale * small["stars"]), config), type="als", explicit=True, rank=4, epochs=2)
+        for scale in (1, 20)
+    ]
+    assert errors[1] == pytest.approx(20 * errors[0], rel=1e-3)
+
+
+def test_blank_ratings_are_refused_by_every_model_that_needs_them(pack, shop):
+    feedback = pack(shop.head(50).assign(stars=np.nan), shop_config("input.columns.rating=stars")).everything
+    needing = [{"type": kind} for kind in ("baseline", "mf", "svd")]
+    for settings in [*needing, {"type": "als", "explicit": True}, {"type": "item_knn", "measure": "msd"}]:
+        with pytest.raises(YeanayError, match="The rating is blank for every pair"):
+            model_of(**settings).fit(feedback, 0)
 
 
 def test_auc_by_hand():

@@ -13,6 +13,7 @@ from contract import fit, lists_of
 from support import free_port, running, shop_config, sorted_lists
 from yeanay.models.risk import Risk
 from yeanay.scoring.serving import save_pyfunc, why_not_served
+from yeanay_udfs.serving import Server
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +47,15 @@ def test_item_item_lists_equal_the_batch_lists(name, shop_data, histories, tmp_p
 def test_folded_in_users_get_nearly_their_batch_lists(name, caution, shop_data, histories, tmp_path):
     served, batch = both_lists(name, shop_data, histories, tmp_path, caution)
     assert len(served.merge(batch, on=["user_id", "item_id"])) > (0.7 if name == "bpr" else 0.85) * len(batch)
+
+
+def test_ids_in_a_request_are_read_as_the_logs_were(shop_data, tmp_path):
+    path = save_pyfunc(tmp_path, shop_data.training, fit("item_knn", shop_data.training), None, 0, shop_data.config)
+    server = Server(str(path / "artifacts" / "model.arrow"))
+    plain = server.recommend(pd.DataFrame({"user_id": "7", "item_id": ["1", "10"], "label": "positive"}))
+    spelt = pd.DataFrame({"user_id": ["7.0", " 7"], "item_id": ["1 ", "1.0E1"], "label": "positive"})
+    assert set(plain["source"]) == {"model"}
+    pd.testing.assert_frame_equal(server.recommend(spelt), plain)
 
 
 def test_what_cannot_be_served_says_why(shop_data):

@@ -7,31 +7,31 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import frozen
-from yeanay_udfs.data.events import TEST, TRAIN, VALIDATION, pack_events, split_events
-from yeanay_udfs.data.feedback import ALL_PARTS, Rules, feedback_rows, resolve_pairs
+from yeanay_udfs.data.events import pack_events
+from yeanay_udfs.data.feedback import Numbering, Rules, resolve_pairs
+from yeanay_udfs.data.pairs import feedback_rows
+from yeanay_udfs.data.splits import ALL_PARTS, TEST, TRAIN, VALIDATION, split_events
 
-BUY, REFUND, VIEW, SKIP, SHOWN = range(5)
-LABELS, WEAK = [1, -1, 1, -1, 0], [False, False, True, True, False]
+BUY, REFUND, VIEW, SKIP, SHOWN, HIGH, MIDDLE, LOW, FAIR = range(9)
+LABELS = [1, -1, 1, -1, 0, 1, 0, -1, 1]
+WEAK = [rule in (VIEW, SKIP, FAIR) for rule in range(9)]
+COLUMNS = {"user_id": "string", "item_id": "string", "rule": "int8", "confidence": "float", "time": "int64"}
 
 
 def packed(events, as_of=100):
-    names, types = ("user_id", "item_id", "rule", "confidence", "time"), ("string", "string", "int8", "float", "int64")
-    table = pa.table(
-        {
-            name: pa.array(column, kind)
-            for name, kind, column in zip(names, types, zip(*events, strict=True), strict=True)
-        }
-    )
-    return frozen(pack_events(0, table, as_of=as_of))
+    """An event is a value for each of COLUMNS, and perhaps a rating."""
+    columns = zip((COLUMNS | {"rating": "float"}).items(), zip(*events, strict=True), strict=False)
+    table = pa.table({name: pa.array(column, kind) for (name, kind), column in columns})
+    return frozen(pack_events(table, as_of=as_of)[0])
 
 
 def resolve(events, half_life=0.0, as_of=100):
     block = packed(events, as_of)
-    rules = Rules(np.array(LABELS, np.int8), np.array(WEAK), np.ones(5, np.float32), 10.0, half_life, as_of)
-    pairs = resolve_pairs(0, block, {}, block, part=ALL_PARTS, rules=rules)
-    return {
-        (row["user_id"], row["item_id"]): row for table in feedback_rows(0, pairs, block) for row in table.to_pylist()
-    }
+    rules = Rules(np.array(LABELS, np.int8), np.array(WEAK), np.ones(9, np.float32), 10.0, half_life, as_of)
+    rules = rules._replace(is_rating=np.arange(9) >= HIGH)
+    pairs, _ = resolve_pairs(block, None, Numbering(block.catalogue.ids), part=ALL_PARTS, rules=rules)
+    rows = (row for table in feedback_rows(pairs, block.catalogue) for row in table.to_pylist())
+    return {(row["user_id"], row["item_id"]): row for row in rows}
 
 
 def one_pair(*events, **settings):
@@ -54,6 +54,28 @@ def one_pair(*events, **settings):
 def test_the_label_of_a_pair(events, label, weak):
     pair = one_pair(*events)
     assert (pair["label"], pair["weak"]) == (label, weak)
+
+
+@pytest.mark.parametrize(
+    ("events", "label", "confidence"),
+    [
+        ([(HIGH, 1, 1, 5), (MIDDLE, 0, 2, 3)], "unknown", 0),
+        ([(LOW, 1, 1, 1), (MIDDLE, 0, 2, 3)], "unknown", 0),
+        ([(FAIR, 1, 1, 3.5), (MIDDLE, 0, 2, 3)], "unknown", 0),
+        ([(MIDDLE, 0, 1, 3), (HIGH, 1, 2, 5)], "positive", 1),
+        ([(HIGH, 2, 1, 5), (HIGH, 1, 2, 4)], "positive", 1),
+        ([(HIGH, 1, 1, 5), (MIDDLE, 0, 1, 3)], "positive", 1),
+        ([(HIGH, 1, 1, 5), (MIDDLE, 0, 2, None)], "positive", 1),
+        ([(HIGH, 1, 1, 5), (SHOWN, 0, 2, 3)], "positive", 1),
+        ([(LOW, 1, 1, 1), (FAIR, 1, 2, 3.5)], "negative", 1),
+        ([(BUY, 4, 1, None), (LOW, 1, 2, 1), (MIDDLE, 0, 3, 3)], "positive", 4),
+        ([(HIGH, 1, 1, 5), (MIDDLE, 0, 101, 3)], "positive", 1),
+    ],
+)
+def test_a_later_rating_replaces_an_earlier_one_and_nothing_else(events, label, confidence):
+    for ordered in (events, events[::-1]):
+        pair = one_pair(*ordered)
+        assert (pair["label"], pair["confidence"]) == (label, confidence)
 
 
 def test_confidence_grows_damped_and_capped():
@@ -90,7 +112,7 @@ def test_labels_match_the_oracle_in_any_order(events, random):
 def test_leave_last_out_takes_whole_timestamps_and_keeps_lone_users():
     times = {"a": [1, 2, 3, 3], "b": [5, 5], "c": [1, 2]}
     block = packed([(user, str(item), BUY, 1, time) for user in times for item, time in enumerate(times[user])])
-    parts = split_events(0, block, by="leave_last_out", cuts=(0.8, 0.9), seed=np.uint64(0))["parts"]
+    parts = split_events(block, by="leave_last_out", cuts=(0.8, 0.9), seed=np.uint64(0)).parts
     assert parts.tolist() == [TRAIN, VALIDATION, TEST, TEST, TRAIN, TRAIN, TRAIN, TEST]
 
 
@@ -98,9 +120,7 @@ def test_a_random_split_keeps_a_pair_together_and_meets_its_shares():
     block = packed(
         [(str(user), str(item), BUY, 1, time) for user in range(100) for item in range(100) for time in (1, 2)]
     )
-    parts, other = (
-        split_events(0, block, by="random", cuts=(0.7, 0.8), seed=np.uint64(seed))["parts"] for seed in (1, 2)
-    )
+    parts, other = (split_events(block, by="random", cuts=(0.7, 0.8), seed=np.uint64(seed)).parts for seed in (1, 2))
     assert (parts[::2] == parts[1::2]).all()
     assert np.bincount(parts) / len(parts) == pytest.approx([0.7, 0.1, 0.2], abs=0.015)
     assert (parts != other).mean() > 0.4

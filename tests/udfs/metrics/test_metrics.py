@@ -1,26 +1,29 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import ABSENT, as_catalogue, as_factors, as_pairs, random_labels
+from support import ABSENT, as_catalogue, as_factors, as_pairs, frozen, random_labels
 from yeanay.common.estimates import mean_of_groups
 from yeanay.evaluation.metrics import Measurement
+from yeanay_udfs.data.pairs import Pairs
 from yeanay_udfs.metrics.at_k import measure_block
-from yeanay_udfs.ranking.topk import Plan
+from yeanay_udfs.ranking.ranker import ItemSide, Plan, UserSide
 
 _ = ABSENT
 
 
-def measured(history, held_out, scores, ks, ratings=None):
-    plan, catalogue = Plan("factors", ks[-1], (1, 0, -1)), as_catalogue(np.zeros(len(scores[0])))
-    holdout = held_out if isinstance(held_out, dict) else as_pairs(np.array(held_out), ratings)
-    totals = measure_block(
-        0, as_pairs(np.array(history)), catalogue, *as_factors(scores), {}, {}, holdout, plan=plan, ks=ks, with_auc=True
+def measured(history, held_out, scores, ks, ratings=None, blocked=None):
+    holdout = held_out if isinstance(held_out, Pairs) else as_pairs(np.array(held_out), ratings)
+    users, model = as_factors(scores)
+    sides = (
+        UserSide(as_pairs(np.array(history)), users),
+        ItemSide(as_catalogue(np.zeros(len(scores[0])), blocked), model),
     )
-    return Measurement(
-        ks, True, {name: array[0, 0] if name in ("sums", "best_slot") else array[0] for name, array in totals.items()}
-    )
+    (totals,) = measure_block(*sides, (holdout,), plan=Plan(ks[-1], (1, 0, -1)), ks=ks, with_auc=True)
+    return Measurement(ks, True, totals)
 
 
 def values(measurement):
@@ -68,10 +71,19 @@ def test_who_and_what_counts():
 
 
 def test_a_user_with_no_list_scores_zero_on_an_item_that_training_never_saw():
-    holdout = as_pairs(np.array([[_, 1], [1, _]])) | {"items": np.frombuffer(np.int32([1, -1]).tobytes(), np.int32)}
+    holdout = replace(as_pairs(np.array([[_, 1], [1, _]])), items=frozen(np.int32([1, -1])))
     measurement = measured([[1, _], [1, 1]], holdout, [[2, 1]] * 2, (1,))
     assert values(measurement)["precision_at_1"] == 0.5
     assert (measurement.counts()["unseen_item_pairs"], measurement.counts()["short_lists"]) == (1, 1)
+
+
+def test_items_that_may_not_be_listed_lower_no_metric():
+    # The user likes item 1, the blocked item 2, and an item that is both unseen and barred.
+    holdout = as_pairs(np.array([[_, 1, 1, 1]]))
+    holdout = replace(holdout, items=frozen(np.int32([1, 2, -1])), is_barred=np.array([False, True, True]))
+    measurement = measured([[1, _, _]], holdout, [[3, 1, 2]], (1,), blocked=[True, False, True])
+    assert [values(measurement)[f"{name}_at_1"] for name in ("recall", "ndcg", "coverage")] == [1, 1, 1]
+    assert (measurement.counts()["unreachable_pairs"], measurement.counts()["unseen_item_pairs"]) == (2, 0)
 
 
 @given(st.integers(0, 999))

@@ -2,19 +2,21 @@ import numpy as np
 import pytest
 
 from support import ABSENT, as_pairs, frozen
-from yeanay_udfs.models import bpr, sgd, warm_start
+from yeanay_udfs.data.weights import Weighting
+from yeanay_udfs.models import sgd, warm_start
+from yeanay_udfs.models.factors import random_vectors
+from yeanay_udfs.models.sampling import make_histories
 
 
 def prepared(labels, weights):
-    pairs = as_pairs(labels)
-    return frozen(bpr.prepare(0, pairs, {"weight": weights[labels != ABSENT].astype(np.float32)}, scale=1.0))
+    return frozen(make_histories(as_pairs(labels, confidence=weights), weighting=Weighting(negatives=True)))
 
 
 def warmed(labels, weights, rank, rounds):
     blocks = [prepared(*own) for own in zip(np.array_split(labels, 3), np.array_split(weights, 3), strict=True)]
-    vectors = sgd.start_vectors(labels.shape[1], rank, 0)["vectors"]
+    vectors = random_vectors(labels.shape[1], rank, 0)
     for number in range(rounds):
-        sums = [warm_start.sum_tastes(0, data, {"vectors": vectors}) for data in blocks]
+        sums = [warm_start.sum_tastes(data, vectors) for data in blocks]
         vectors = warm_start.next_vectors(vectors.shape, sums, is_last=number == rounds - 1)
     return vectors
 
@@ -32,8 +34,8 @@ def test_the_rounds_reach_the_leading_eigenvectors_of_the_weighted_likes():
     vectors = warmed(labels, weights, rank=3, rounds=60)
     assert vectors @ vectors.T == pytest.approx(expected @ expected.T, abs=1e-4)
 
-    data, items = prepared(labels, weights), {"vectors": vectors}
-    tastes = warm_start.start_users(0, data, items, 0)["vectors"] - sgd.start_users(0, data, items, 0)["vectors"]
+    data, items = prepared(labels, weights), sgd.Parameters((vectors,), (), np.ones(len(vectors)))
+    tastes = warm_start.start_users(0, data, items, 0).vectors[0] - sgd.start_users(0, data, items, 0).vectors[0]
     assert tastes == pytest.approx(2 * likes @ vectors / (likes.sum(axis=1, keepdims=True) + 10), abs=1e-5)
 
 

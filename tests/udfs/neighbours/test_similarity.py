@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from oracles import dense_similarity
 from yeanay_udfs.neighbours import similarity
 from yeanay_udfs.neighbours.matrix import make_matrix
+from yeanay_udfs.neighbours.nearest import nearest
 from yeanay_udfs.neighbours.voting import Voting, vote
 from yeanay_udfs.runtime.arrays import starts_of
-from yeanay_udfs.runtime.storage import write_arrays
-from yeanay_udfs.runtime.tasks import Blocks
+from yeanay_udfs.runtime.blocks import Blocks
+from yeanay_udfs.runtime.records import write_record
 
 cases = st.fixed_dictionaries(
     {
@@ -37,7 +38,7 @@ def build(case, folder):
         numbers = np.arange(block, len(values), case["blocks"])
         rows, columns = np.nonzero(~np.isnan(values[numbers]))
         own = starts_of(rows, len(numbers)), columns, values[numbers][rows, columns].astype(np.float32)
-        write_arrays(matrix.path(block), make_matrix(*own, numbers, numbers))
+        write_record(matrix.path(block), make_matrix(*own, numbers, numbers))
     measure = similarity.MEASURES.index(case["measure"])
     settings = similarity.Settings(measure, case["is_binary"], case["min_support"], case["shrinkage"])
     return values, matrix, settings, dense_similarity(values, case["measure"], case["min_support"], case["shrinkage"])
@@ -50,10 +51,8 @@ def test_neighbours_equal_the_dense_oracle(case, blocked_share):
         blocked = np.random.default_rng(case["seed"]).random(len(expected)) < blocked_share
         expected[:, blocked] = 0
         for block in matrix.numbers:
-            found = similarity.nearest(
-                block, matrix.read(block), matrix=matrix, settings=settings, k=5, blocked=blocked
-            )
-            for row, neighbours, scores in zip(expected[block :: case["blocks"]], *found.values(), strict=True):
+            found = nearest(matrix.read(block), matrix=matrix, settings=settings, k=5, blocked=blocked)
+            for row, neighbours, scores in zip(expected[block :: case["blocks"]], *found, strict=True):
                 np.testing.assert_allclose(scores, np.maximum(np.sort(row)[::-1][:5], 0), atol=1e-6)
                 np.testing.assert_allclose(scores[neighbours >= 0], row[neighbours[neighbours >= 0]], atol=1e-6)
                 assert (np.diff(neighbours)[(np.diff(scores) == 0) & (scores[1:] > 0)] > 0).all()

@@ -27,6 +27,14 @@ class Span(NamedTuple):
 ALL_TIME = Span(NO_TIME, END_OF_TIME)
 
 
+def span_of(times: Array) -> Span | None:
+    return Span(int(times.min()), int(times.max())) if len(times) else None
+
+
+def join_spans(spans: Iterable[Span | None]) -> Span | None:
+    return span_of(np.array([span for span in spans if span]))
+
+
 class Calendar(NamedTuple):
     """The days that have events, ascending, with each day's number of events and its first and last time."""
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from yeanay_udfs.native.jit import helper, kernel
-from yeanay_udfs.runtime.arrays import POSITIVE, Array, Arrays
+from yeanay_udfs.runtime.arrays import POSITIVE, Array
 
 
 @helper
@@ -16,14 +16,19 @@ def _beaten(scores: Array, score: np.float32) -> float:
 
 
 @kernel
-def _areas(
-    rows: Array, all_scores: Array, indptr: Array, items: Array, label: Array, rejected: Array, areas: Array
-) -> None:
-    for line in range(len(rows)):
-        user, scores, likes, dislikes = rows[line], all_scores[line], 0, 0
+def measure_areas(rows: Array, all_scores: Array, indptr: Array, items: Array, label: Array, areas: Array) -> None:
+    """Write areas[user]: the AUC of the held-out likes against the other rankable items, and against the dislikes.
+
+    `all_scores` has a line for each of the rows. The CSR holds the block's held-out likes and dislikes.
+    """
+    rejected = np.empty(all_scores.shape[1], np.float32)
+    for line, user in enumerate(rows):
+        scores = all_scores[line]
+        likes = dislikes = 0
         for pair in range(indptr[user], indptr[user + 1]):
-            rejected[dislikes] = scores[items[pair]]
-            dislikes += label[pair] != POSITIVE
+            if label[pair] != POSITIVE:
+                rejected[dislikes] = scores[items[pair]]
+                dislikes += 1
         over_all = over_rejected = 0.0
         for pair in range(indptr[user], indptr[user + 1]):
             if label[pair] == POSITIVE:
@@ -36,8 +41,3 @@ def _areas(
             over_rivals = over_all - over_rejected - likes * (excluded + likes / 2)
             areas[user, 0] = over_rivals / (likes * rivals) if rivals else np.nan
             areas[user, 1] = over_rejected / (likes * dislikes) if dislikes else np.nan
-
-
-def measure_areas(rows: Array, scores: Array, held: Arrays, areas: Array) -> None:
-    """Write areas[user]: the AUC of the likes against the user's other rankable items, and against the dislikes."""
-    _areas(rows, scores, held["indptr"], held["items"], held["label"], np.empty(scores.shape[1], np.float32), areas)

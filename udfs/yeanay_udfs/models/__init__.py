@@ -1,1 +1,1 @@
-"""Each model's training kernel, scorer and fold-in."""
+"""One file a model, with its training kernel, its fitted state, its scorer and its fold-in."""

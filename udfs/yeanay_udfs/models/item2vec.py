@@ -1,19 +1,31 @@
-"""Word2vec over sequences of items, by negative sampling: skip-gram (SGNS) and CBOW."""
+"""Word2vec over sequences of items, by negative sampling: skip-gram (SGNS) and CBOW.
+
+The items' parameters hold two arrays of vectors, the input vectors and the context vectors, and no biases.
+"""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
-from yeanay_udfs.data.events import TRAIN
-from yeanay_udfs.data.feedback import catalogue_numbers, pair_keys, pair_users
-from yeanay_udfs.native.jit import inline, kernel
+from yeanay_udfs.data.catalogue import Catalogue, find_ids
+from yeanay_udfs.data.events import Events
+from yeanay_udfs.data.pairs import Pairs, pair_keys
+from yeanay_udfs.data.splits import TRAIN, EventParts
+from yeanay_udfs.data.weights import EQUAL, pair_votes
+from yeanay_udfs.models import sgd
+from yeanay_udfs.models.base import FoldIn
+from yeanay_udfs.models.factors import BiasedFactorModel, UserVectors, random_vectors
+from yeanay_udfs.models.sgd import Parameters
+from yeanay_udfs.native.adagrad import next_rate
+from yeanay_udfs.native.jit import helper, inline, kernel
 from yeanay_udfs.native.randomness import draw, stream, uniform
 from yeanay_udfs.native.registers import Row, Rows, as_rows, dot, load, prefetch_row, store
 from yeanay_udfs.native.vectors import sigmoid
-from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, Array, Arrays
+from yeanay_udfs.runtime.arrays import POSITIVE, Array, row_of_each
 
 
 class Settings(NamedTuple):
@@ -23,31 +35,47 @@ class Settings(NamedTuple):
     learning_rate: float
 
 
+class Sequences(NamedTuple):
+    """CSR by sequence, in order of time."""
+
+    indptr: Array
+    items: Array
+    time: Array
+    keep: Array  # for each item, the chance that it survives thinning
+    noise: Array  # a table of items, from which noise is drawn evenly
+
+
+class _Embeddings(NamedTuple):
+    vectors: Rows
+    contexts: Rows
+    steps: Array
+
+
+def _sampling_tables(likes: Array, subsample: float) -> tuple[Array, Array]:
+    """`keep` and `noise`, as in Mikolov et al. 2013."""
+    share = np.maximum(likes, 1) / max(likes.sum(), 1)
+    keep = np.sqrt(subsample / share) + subsample / share if subsample else np.ones(len(likes))
+    cumulative = np.cumsum(likes**0.75)
+    size = max(2**16, 16 * len(likes))
+    return keep, np.searchsorted(cumulative, (np.arange(size) + 0.5) / size * cumulative[-1]).astype(np.int32)
+
+
 def make_sequences(
-    block: int, events: Arrays, split: Arrays, pairs: Arrays, catalogue: Arrays, *, rule_labels: Array, subsample: float
-) -> Arrays:
-    """The positive events of pairs that are still positive, by user, session and time; and the sampling tables."""
-    counts = catalogue["positives"].astype(np.float64)
-    users, items = pair_users(events), catalogue_numbers(events["item_ids"], catalogue["item_ids"])[events["items"]]
-    kept = np.flatnonzero((rule_labels[events["rule"]] == POSITIVE) & (split.get("parts", TRAIN) == TRAIN))
-    places = np.searchsorted(pair_keys(pairs, len(counts)), users[kept] * np.int64(len(counts)) + items[kept])
-    kept = kept[pairs["label"][places] == POSITIVE]
-    session, time = (
-        events[name][kept] if name in events else np.zeros(len(kept), np.int64) for name in ("session", "time")
-    )
-    users, order = users[kept], np.lexsort((time, session, users[kept]))
-    session, time = session[order], time[order]
-    starts = np.flatnonzero((np.diff(users, prepend=-1) != 0) | (np.diff(session, prepend=0) != 0))
-    share = np.maximum(counts, 1) / max(counts.sum(), 1)
-    noise = np.cumsum(counts**0.75)
-    table_size = max(2**16, 16 * len(counts))
-    return {
-        "indptr": np.append(starts, len(kept)),
-        "items": items[kept][order],
-        "time": time,
-        "keep": (np.sqrt(subsample / share) + subsample / share if subsample else np.ones(len(counts))),
-        "noise": np.searchsorted(noise, (np.arange(table_size) + 0.5) / table_size * noise[-1]).astype(np.int32),
-    }
+    events: Events, split: EventParts | None, pairs: Pairs, catalogue: Catalogue, *, labels: Array, subsample: float
+) -> Sequences:
+    """The positive events of pairs that are still positive, by user and session. `labels` has each rule's label."""
+    users = row_of_each(events.indptr)
+    items = find_ids(events.catalogue.ids, catalogue.item_ids)[events.items]
+    is_trained_on = split.parts == TRAIN if split else True
+    kept = np.flatnonzero((labels[events.rule] == POSITIVE) & is_trained_on)
+    places = np.searchsorted(pair_keys(pairs, len(catalogue)), users[kept] * np.int64(len(catalogue)) + items[kept])
+    kept = kept[pairs.label[places] == POSITIVE]
+    session = events.session[kept] if len(events.session) else np.zeros(len(kept), np.int64)
+    time = events.time[kept] if len(events.time) else np.zeros(len(kept), np.int64)
+    order = np.lexsort((time, session, users[kept]))
+    starts = np.flatnonzero((np.diff(users[kept], prepend=-1) != 0) | (np.diff(session[order], prepend=0) != 0))
+    keep, noise = _sampling_tables(catalogue.positives.astype(np.float64), subsample)
+    return Sequences(np.append(starts, len(kept)), items[kept][order], time[order], keep, noise)
 
 
 @kernel
@@ -68,15 +96,19 @@ def thin(items: Array, time: Array, keep: Array, random: np.uint64, out: Array) 
 
 @inline
 def _contrast(
-    source: Row, target: int, contexts: Rows, steps: Array, noise: Array, random: np.uint64, settings: Settings
+    source: Row, target: int, items: _Embeddings, noise: Array, random: np.uint64, settings: Settings
 ) -> tuple[np.uint64, np.float32, Row]:
-    """Move the target's context vector towards the source and some noise items' away; return the source's gradient."""
-    errors, gradient, rate = np.float32(0), 0 * source, np.float32(settings.learning_rate)
+    """Move the target's context vector towards the source, and some noise items' away.
+
+    Returns the generator's state, the summed squared error and the source's gradient.
+    """
     ahead = random
     for slot in range(2 * settings.noise_items):  # The next sample's noise rows load while this one is worked on.
         ahead, position = draw(ahead, len(noise))
         if slot >= settings.noise_items:
-            prefetch_row(contexts, noise[position])
+            prefetch_row(items.contexts, noise[position])
+    errors = np.float32(0)
+    gradient = 0 * source
     for slot in range(settings.noise_items + 1):
         item = np.uint64(target)
         if slot:
@@ -84,76 +116,116 @@ def _contrast(
             item = np.uint64(noise[position])
             if item == target:
                 continue
-        context = load(contexts, item)
+        context = load(items.contexts, item)
         error = np.float32(slot == 0) - sigmoid(dot(source, context))
         errors += error * error
-        steps[item] += error * error + np.float32(1e-3)
         gradient = gradient + error * context
-        store(contexts, item, context + rate * error / np.sqrt(steps[item]) * source)
+        move = next_rate(items.steps, item, error * error, np.float32(settings.learning_rate) * error)
+        store(items.contexts, item, context + move * source)
     return random, errors, gradient
+
+
+@inline
+def _predict_centre(
+    inputs: Array, skipped: int, target: int, items: _Embeddings, noise: Array, random: np.uint64, settings: Settings
+) -> tuple[np.uint64, np.float32]:
+    """Learn to predict the target from the mean of the inputs, but for the one at `skipped`."""
+    share = np.float32(1 / max(len(inputs) - 1, 1))
+    source = 0 * load(items.vectors, inputs[0])
+    for place, item in enumerate(inputs):
+        source = source + share * np.float32(place != skipped) * load(items.vectors, item)
+    random, errors, gradient = _contrast(source, target, items, noise, random, settings)
+    for place, item in enumerate(inputs):
+        if place != skipped:
+            rate = next_rate(items.steps, item, share * errors, np.float32(settings.learning_rate))
+            store(items.vectors, item, load(items.vectors, item) + rate * gradient)
+    return random, errors
+
+
+@helper
+def _train_sequence(
+    sequence: Array, items: _Embeddings, noise: Array, random: np.uint64, settings: Settings
+) -> tuple[np.uint64, float, int]:
+    loss, samples = 0.0, 0
+    for centre in range(len(sequence) if len(sequence) > 1 else 0):
+        random, reach = draw(random, settings.window)
+        left = max(centre - reach - 1, 0)
+        right = min(centre + reach + 2, len(sequence))
+        # CBOW takes the window as one input; skip-gram takes each of its items in turn.
+        width = right - left if settings.is_cbow else 1
+        for start in range(left, right, width):
+            if width == 1 and start == centre:
+                continue
+            inputs = sequence[start : start + width]
+            random, errors = _predict_centre(inputs, centre - start, sequence[centre], items, noise, random, settings)
+            loss += float(errors)
+            samples += 1
+    return random, loss, samples
 
 
 @kernel
 def _epoch(
-    indptr: Array, items: Array, time: Array, keep: Array, noise: Array, vectors: Rows, contexts: Rows, steps: Array,
-    order: Array, random: np.uint64, settings: Settings,
-) -> tuple[float, int]:  # fmt: skip
-    sequence = np.empty(len(items), np.int32)
-    loss, samples, rate = 0.0, 0, np.float32(settings.learning_rate)
+    data: Sequences, items: _Embeddings, order: Array, random: np.uint64, settings: Settings
+) -> tuple[float, int]:
+    thinned = np.empty(len(data.items), np.int32)
+    loss, samples = 0.0, 0
     for number in order:
-        first, last = indptr[number], indptr[number + 1]
-        random, size = thin(items[first:last], time[first:last], keep, random, sequence)
-        for centre in range(size if size > 1 else 0):
-            random, reach = draw(random, settings.window)
-            left, right = max(centre - reach - 1, 0), min(centre + reach + 2, size)
-            # CBOW takes the window as one input; skip-gram takes each of its items in turn.
-            width = right - left if settings.is_cbow else 1
-            for start in range(left, right, width):
-                if width == 1 and start == centre:
-                    continue
-                share = np.float32(1 / max(width - 1, 1))
-                source = 0 * load(vectors, sequence[start])
-                for at in range(start, start + width):
-                    source = source + share * np.float32(at != centre) * load(vectors, sequence[at])
-                random, errors, gradient = _contrast(source, sequence[centre], contexts, steps, noise, random, settings)
-                for at in range(start, start + width):
-                    if at != centre:
-                        item = sequence[at]
-                        steps[item] += share * errors + np.float32(1e-3)
-                        store(vectors, item, load(vectors, item) + rate / np.sqrt(steps[item]) * gradient)
-                loss, samples = loss + float(errors), samples + 1
+        first, last = data.indptr[number], data.indptr[number + 1]
+        random, size = thin(data.items[first:last], data.time[first:last], data.keep, random, thinned)
+        random, own_loss, own_samples = _train_sequence(thinned[:size], items, data.noise, random, settings)
+        loss += own_loss
+        samples += own_samples
     return loss, samples
 
 
-def epoch(data: Arrays, users: Arrays, items: Arrays, random: np.uint64, settings: Settings) -> tuple[float, int]:
+def epoch(
+    data: Sequences, users: Parameters, items: Parameters, random: np.uint64, settings: Settings
+) -> tuple[float, int]:
     """A sample is a pair for skip-gram and a window for CBOW; the loss is its summed squared error."""
-    order: Array = np.random.default_rng(random).permutation(len(data["indptr"]) - 1)
-    return _epoch(
-        data["indptr"], data["items"], data["time"], data["keep"], data["noise"], as_rows(items["vectors"]),
-        as_rows(items["contexts"]), items["steps"], order, random, settings,
-    )  # fmt: skip
+    vectors, contexts = items.vectors
+    embeddings = _Embeddings(as_rows(vectors), as_rows(contexts), items.steps)
+    return _epoch(data, embeddings, sgd.shuffled(len(data.indptr) - 1, random), random, settings)
 
 
-def no_users(block: int, data: Arrays, items: Arrays, seed: int) -> Arrays:
-    return {"none": np.zeros(1)}
+def start_items(item_count: int, rank: int, seed: int) -> Parameters:
+    vectors = random_vectors(item_count, rank, seed)
+    return Parameters((vectors, np.zeros_like(vectors)), (), np.ones(item_count, np.float32))
 
 
-def sentences(block: int, data: Arrays, *, seed: int) -> Iterator[pa.Table]:
+def no_users(block: int, data: Sequences, items: Parameters, seed: int) -> Parameters:
+    return Parameters((), (), np.empty(0, np.float32))
+
+
+def sentences(block: int, data: Sequences, *, seed: int) -> Iterator[pa.Table]:
     """For MLlib's Word2Vec: each sequence, thinned once, as words."""
-    words, indptr, random = np.empty(len(data["items"]) + 1, np.int32), [0], stream(seed, block)
-    for first, last in zip(data["indptr"][:-1], data["indptr"][1:], strict=True):
-        state, size = thin(
-            data["items"][first:last], data["time"][first:last], data["keep"], random, words[indptr[-1] :]
-        )
+    words = np.empty(len(data.items) + 1, np.int32)
+    indptr = [0]
+    random = stream(seed, block)
+    for first, last in zip(data.indptr[:-1], data.indptr[1:], strict=True):
+        state, size = thin(data.items[first:last], data.time[first:last], data.keep, random, words[indptr[-1] :])
         random = np.uint64(state)
         indptr.append(indptr[-1] + size)
     yield pa.table({"words": pa.ListArray.from_arrays(indptr, pa.array(words[: indptr[-1]]).cast(pa.string()))})
 
 
-def taste_vectors(block: int, pairs: Arrays, items: Arrays) -> Arrays:
-    """The direction of a user's liked items less the rejected ones, at length `sharpness`."""
-    label, shape = pairs["label"], (len(pairs["indptr"]) - 1, len(items["vectors"]))
-    votes = ((label == POSITIVE) - items["negative_weight"] * (label == NEGATIVE)).astype(np.float32)
-    vectors = scipy.sparse.csr_array((votes, pairs["items"], pairs["indptr"]), shape) @ items["vectors"]
-    vectors *= items["sharpness"] / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
-    return {"vectors": vectors}
+@dataclass(frozen=True)
+class Item2VecModel(BiasedFactorModel[UserVectors]):
+    """The vectors have length 1, and the bias is the log of the item's likes."""
+
+    sharpness: float
+    negative_weight: float
+    scale: float = EQUAL
+
+    kind: ClassVar = "item2vec"
+
+    def fold_in(self) -> FoldIn[UserVectors]:
+        return lambda pairs: taste_vectors(pairs, self)
+
+
+def taste_vectors(pairs: Pairs, model: Item2VecModel) -> UserVectors:
+    """The direction of a user's liked items less the rejected ones, each by its weight, at length `sharpness`."""
+    votes = pair_votes(pairs.label, pairs.confidence, model.scale, model.negative_weight)
+    shape = (pairs.user_count, len(model.vectors))
+    vectors = scipy.sparse.csr_array((votes, pairs.items, pairs.indptr), shape) @ model.vectors
+    vectors *= np.float64(model.sharpness) / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+    return UserVectors(vectors)

@@ -4,15 +4,22 @@ Where pairs have ratings the same factors also predict those, since 5 stars agai
 the label does not.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from yeanay_udfs.native.jit import kernel
-from yeanay_udfs.native.randomness import draw
+from yeanay_udfs.data.pairs import History, Pairs
+from yeanay_udfs.models import sgd
+from yeanay_udfs.models.base import FoldIn
+from yeanay_udfs.models.factors import BiasedFactorModel, BiasedUsers, Factors
+from yeanay_udfs.models.sgd import Parameters, Side
+from yeanay_udfs.native.adagrad import next_rate
+from yeanay_udfs.native.jit import inline, kernel
+from yeanay_udfs.native.randomness import draw, stream
 from yeanay_udfs.native.registers import Rows, as_rows, dot, load, store
 from yeanay_udfs.native.vectors import sigmoid
-from yeanay_udfs.runtime.arrays import NEGATIVE, Array, Arrays
+from yeanay_udfs.runtime.arrays import NEGATIVE, Array
 
 
 class Settings(NamedTuple):
@@ -24,42 +31,95 @@ class Settings(NamedTuple):
     logit_per_star: float
 
 
+@inline
+def _step(users: Side, items: Side, user: int, item: int, label: int, rating: float, settings: Settings) -> float:
+    """Learn from one pair, and return the squared error of its probability."""
+    u, i = np.uint64(user), np.uint64(item)
+    p, q = load(users.vectors, u), load(items.vectors, i)
+    score = users.bias[u] + items.bias[i] + dot(p, q)
+    error = np.float32(label == NEGATIVE) - sigmoid(np.float32(settings.prior) + score)
+    loss = float(error * error)
+    if not np.isnan(rating):
+        wanted = settings.logit_per_star * (rating - settings.mean_rating)
+        error += np.float32(settings.rating_weight * (wanted - score))
+    rate = np.float32(settings.learning_rate)
+    decay = np.float32(settings.regularization)
+    user_rate = next_rate(users.steps, u, error * error, rate)
+    item_rate = next_rate(items.steps, i, error * error, rate)
+    store(users.vectors, u, p + user_rate * (error * q - decay * p))
+    store(items.vectors, i, q + item_rate * (error * p - decay * q))
+    users.bias[u] += user_rate * (error - decay * users.bias[u])
+    items.bias[i] += item_rate * (error - decay * items.bias[i])
+    return loss
+
+
 @kernel
 def _epoch(
-    indptr: Array, pair_items: Array, label: Array, rating: Array, users: Rows, user_bias: Array, user_steps: Array,
-    items: Rows, bias: Array, steps: Array, order: Array, random: np.uint64, settings: Settings,
-) -> tuple[float, int]:  # fmt: skip
-    rate, decay, loss = np.float32(settings.learning_rate), np.float32(settings.regularization), 0.0
+    history: History, ratings: Array, users: Side, items: Side, order: Array, random: np.uint64, settings: Settings
+) -> float:
+    """Each user's pairs are taken in turn, from a random start."""
+    indptr, pair_items, label, _ = history
+    loss = 0.0
     for user in order:
-        first, count = indptr[user], indptr[user + 1] - indptr[user]
-        random, pair = draw(random, count)
-        for _ in range(count):
-            pair = pair + 1 if pair + 1 < count else 0
-            u, i = np.uint64(user), np.uint64(pair_items[first + pair])
-            p, q = load(users, u), load(items, i)
-            score = user_bias[u] + bias[i] + dot(p, q)
-            error = np.float32(label[first + pair] == NEGATIVE) - sigmoid(np.float32(settings.prior) + score)
-            loss += float(error * error)
-            if settings.rating_weight and not np.isnan(rating[first + pair]):
-                wanted = settings.logit_per_star * (rating[first + pair] - settings.mean_rating)
-                error += np.float32(settings.rating_weight * (wanted - score))
-            work = error * error + np.float32(1e-3)
-            user_steps[u] += work
-            steps[i] += work
-            user_rate, item_rate = rate / np.sqrt(user_steps[u]), rate / np.sqrt(steps[i])
-            store(users, u, p + user_rate * (error * q - decay * p))
-            store(items, i, q + item_rate * (error * p - decay * q))
-            user_bias[u] += user_rate * (error - decay * user_bias[u])
-            bias[i] += item_rate * (error - decay * bias[i])
-    return loss, len(pair_items)
+        first = indptr[user]
+        count = indptr[user + 1] - first
+        random, turn = draw(random, count)
+        for _visit in range(count):
+            turn = turn + 1 if turn + 1 < count else 0
+            rating = ratings[first + turn] if settings.rating_weight else np.nan
+            loss += _step(users, items, user, pair_items[first + turn], label[first + turn], rating, settings)
+    return loss
 
 
 def epoch(
-    pairs: Arrays, users: Arrays, items: Arrays, random: np.uint64, settings: Settings, order: Array | None = None
+    pairs: Pairs, users: Parameters, items: Parameters, random: np.uint64, settings: Settings
 ) -> tuple[float, int]:
     """The loss is the summed squared error of the probability."""
-    order = np.random.default_rng(random).permutation(len(users["vectors"])) if order is None else order
-    return _epoch(
-        pairs["indptr"], pairs["items"], pairs["label"], pairs["rating"], as_rows(users["vectors"]), users["bias"],
-        users["steps"], as_rows(items["vectors"]), items["bias"], items["steps"], order, random, settings,
-    )  # fmt: skip
+    order = sgd.shuffled(pairs.user_count, random)
+    return _epoch(pairs.history(), pairs.rating, users.side(), items.side(), order, random, settings), len(pairs.items)
+
+
+def finish_users(users: Factors) -> BiasedUsers:
+    return BiasedUsers(users.vectors[0], users.biases[0])
+
+
+@kernel
+def _logits(
+    users: Rows, user_bias: Array, items: Rows, item_bias: Array, rows: Array, lists: Array, sizes: Array
+) -> Array:
+    logits = np.zeros(lists.shape, np.float32)
+    for position, user in enumerate(rows):
+        taste = load(users, user)
+        for slot in range(sizes[position]):
+            item = lists[position, slot]
+            logits[position, slot] = dot(taste, load(items, item)) + user_bias[user] + item_bias[item]
+    return logits
+
+
+@dataclass(frozen=True)
+class RiskModel(BiasedFactorModel[BiasedUsers]):
+    """Its factors score the logit of the risk. The item bias includes the prior."""
+
+    settings: Settings
+    epochs: int
+
+    kind: ClassVar = "risk"
+    users_type: ClassVar = BiasedUsers
+
+    def log_safety(self, users: BiasedUsers, rows: Array, lists: Array, sizes: Array) -> Array:
+        """ln(1 - risk) of the first `sizes` items in these users' lists."""
+        logits = _logits(as_rows(users.vectors), users.bias, as_rows(self.vectors), self.bias, rows, lists, sizes)
+        log_safety: Array = -(np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits))))
+        return log_safety
+
+    def fold_in(self) -> FoldIn[BiasedUsers]:
+        """Trains the new user for as many epochs as the others had, with the items held still."""
+        items = sgd.frozen_items(self.vectors, self.bias - np.float32(self.settings.prior))
+        order = np.zeros(self.epochs, np.int64)
+
+        def fold_in(pairs: Pairs) -> BiasedUsers:
+            user = sgd.start_parameters(1, self.vectors.shape[1], 0)
+            _epoch(pairs.history(), pairs.rating, user.side(), items.side(), order, stream(0), self.settings)
+            return finish_users(user)
+
+        return fold_in

@@ -1,48 +1,65 @@
-"""One round of any SGD model on one block, and the merge of the blocks' changes to the items.
-
-An epoch kernel is `epoch(data, users, items, random, settings) -> (loss, samples)`. It changes `users` and `items` in
-place. Each array in `items`, dense ones aside, has a row for every item. One of them, `steps`, is the row's Adagrad
-accumulator, which grows whenever the row is touched.
-"""
+"""One round of any SGD model on one block, and the merge of the blocks' changes to the items."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from yeanay_udfs.models.factors import Factors, random_vectors
 from yeanay_udfs.native.randomness import stream
+from yeanay_udfs.native.registers import Rows, as_rows
 from yeanay_udfs.native.vectors import aligned_copy
-from yeanay_udfs.runtime.arrays import DENSE, USER, Array, Arrays, with_prefix
+from yeanay_udfs.runtime.arrays import Array
 
-Epoch = Callable[[Arrays, Arrays, Arrays, np.uint64, Any], tuple[float, int]]
-# start_users(block, its data, the items, seed)
-StartUsers = Callable[[int, Arrays, Arrays, int], Arrays]
-CHANGE = "change."
-_MOST_WAY = 1.5
+Data = TypeVar("Data")
+Settings = TypeVar("Settings")
+_MOST_WAY = 1.5  # times the way to a row's optimum
 
 
-def _rows(items: Arrays, name: str, touched: Array) -> Any:
-    return items[name] if name.startswith(DENSE) else items[name][touched]
+class Side(NamedTuple):
+    """The usual parameters of the users or the items, as a kernel takes them."""
+
+    vectors: Rows
+    bias: Array
+    steps: Array
 
 
-def run_round(
-    block: int, data: Arrays, previous: Arrays, shared: Arrays, *,
-    epoch: Epoch, start_users: StartUsers, settings: Any, seed: int, number: int,
-) -> Arrays:  # fmt: skip
-    users = with_prefix(previous, USER) if previous else start_users(block, data, shared, seed)
-    users = {name: aligned_copy(array) for name, array in users.items()}
-    items = {name: aligned_copy(array) for name, array in shared.items()}
-    loss, samples = epoch(data, users, items, stream(seed, number, block), settings)
-    touched = np.flatnonzero(items["steps"] != shared["steps"])
-    return (
-        {USER + name: array for name, array in users.items()}
-        | {CHANGE + name: _rows(items, name, touched) - _rows(shared, name, touched) for name in items}
-        | {"touched": touched, "loss": np.float64(loss), "samples": np.int64(samples)}
-    )
+@dataclass(frozen=True)
+class Parameters(Factors):
+    steps: Array  # each row's Adagrad accumulator, which grows whenever the row is touched
+    dense: tuple[Array, ...] = ()  # arrays that every sample moves, such as a network's weights
+
+    def side(self) -> Side:
+        return Side(as_rows(self.vectors[0]), self.biases[0], self.steps)
+
+    def apply(self, function: Callable[[Array], Array]) -> "Parameters":
+        """With the function applied to each array."""
+        vectors, biases, dense = (tuple(map(function, arrays)) for arrays in (self.vectors, self.biases, self.dense))
+        return Parameters(vectors, biases, function(self.steps), dense)
 
 
-def keep_users(block: int, last_round: Arrays) -> Arrays:
-    return {name: array for name, array in with_prefix(last_round, USER).items() if name != "steps"}
+def start_parameters(rows: int, rank: int, *keys: int) -> Parameters:
+    """Random vectors and zero biases."""
+    return Parameters((random_vectors(rows, rank, *keys),), (np.zeros(rows, np.float32),), np.ones(rows, np.float32))
+
+
+def frozen_items(vectors: Array, bias: Array) -> Parameters:
+    """For fold-in. An epoch moves a row by rate / root(steps), which for these is too little to change a float32."""
+    return Parameters((vectors.copy(),), (bias.copy(),), np.full(len(bias), 1e30, np.float32))
+
+
+class HasUsers(Protocol):
+    @property
+    def user_count(self) -> int: ...
+
+
+def start_users(block: int, data: HasUsers, items: Parameters, seed: int) -> Parameters:
+    return start_parameters(data.user_count, items.vectors[0].shape[1], seed, 1, block)
+
+
+def shuffled(count: int, random: np.uint64) -> Array:
+    return np.random.default_rng(random).permutation(count)
 
 
 class Merging(NamedTuple):
@@ -52,7 +69,76 @@ class Merging(NamedTuple):
     stiffness: tuple[float, float] = (0.0, 0.0)
 
 
-def merge_changes(items: Arrays, rounds: Iterable[Arrays], merging: Merging, heat: float = 1.0) -> Arrays:
+@dataclass(frozen=True)
+class Trainer(Generic[Data, Settings]):
+    """A model's part in SGD."""
+
+    # epoch(data, users, items, random, settings) changes the users and items in place. It returns (loss, samples).
+    epoch: Callable[[Data, Parameters, Parameters, np.uint64, Settings], tuple[float, int]]
+    settings: Settings
+    # start_users(block, data, items, seed)
+    start_users: Callable[[int, Data, Parameters, int], Parameters]
+    merging: Merging
+    # Where the learning rate falls to zero over the epochs: the settings at a share of the full rate.
+    cool: Callable[[Settings, float], Settings] | None = None
+
+
+@dataclass(frozen=True)
+class ItemChange:
+    """What one block's epoch did to the items."""
+
+    touched: Array
+    change: Parameters  # with a row for each touched item
+    loss: float
+    samples: int
+
+
+@dataclass(frozen=True)
+class Round:
+    users: Parameters
+    items: ItemChange
+
+
+def _difference(after: Parameters, before: Parameters, rows: Array) -> Parameters:
+    def of_rows(new: Array, old: Array) -> Array:
+        difference: Array = new[rows] - old[rows]
+        return difference
+
+    return Parameters(
+        vectors=tuple(map(of_rows, after.vectors, before.vectors)),
+        biases=tuple(map(of_rows, after.biases, before.biases)),
+        steps=of_rows(after.steps, before.steps),
+        dense=tuple(map(np.subtract, after.dense, before.dense)),
+    )
+
+
+def run_round(
+    block: int,
+    data: Data,
+    users: Parameters | None,
+    shared: Parameters,
+    *,
+    trainer: Trainer[Data, Settings],
+    heat: float,
+    seed: int,
+    number: int,
+) -> Round:
+    """Run one epoch on a block, from its users' last state and a copy of the items, at a share `heat` of the rate."""
+    users = (users or trainer.start_users(block, data, shared, seed)).apply(aligned_copy)
+    items = shared.apply(aligned_copy)
+    settings = trainer.cool(trainer.settings, heat) if trainer.cool else trainer.settings
+    loss, samples = trainer.epoch(data, users, items, stream(seed, number, block), settings)
+    touched = np.flatnonzero(items.steps != shared.steps)
+    return Round(users, ItemChange(touched, _difference(items, shared, touched), loss, samples))
+
+
+class Merged(NamedTuple):
+    items: Parameters
+    loss: float
+    samples: int
+
+
+def merge_changes(items: Parameters, blocks: Iterable[ItemChange], merging: Merging, heat: float = 1.0) -> Merged:
     """Add up the blocks' changes, each row divided by (the number of blocks that really worked on it)^damping.
 
     A plain sum overshoots, because every block corrects the same error, and a mean stalls. Blocks count by their share
@@ -60,42 +146,42 @@ def merge_changes(items: Arrays, rounds: Iterable[Arrays], merging: Merging, hea
     Where blocks get near a row's optimum on their own, even that overshoots, so such rows are held back further.
     Every sample moves a dense array, so those are averaged. `heat` is this round's share of the learning rate.
     """
-    changes = {name: np.zeros_like(array) for name, array in items.items()}
-    steps, samples = items["steps"].astype(np.float64), 0
-    squares, ways = np.zeros(len(steps)), np.zeros((2, len(steps)))
-    for result in rounds:
-        touched, own_samples = result["touched"], int(result["samples"])
-        for name, change in changes.items():
-            if name.startswith(DENSE):
-                change += own_samples * result[CHANGE + name]
-            else:
-                change[touched] += result[CHANGE + name]
-        work = result[CHANGE + "steps"].astype(np.float64)
-        squares[touched] += work * work
+    total = items.apply(np.zeros_like)
+    steps = items.steps.astype(np.float64)
+    squared_work = np.zeros(len(steps))
+    ways = np.zeros((2, len(steps)))  # to the optimum of each row's biases and vectors, summed over the blocks
+    loss, samples = 0.0, 0
+    for block in blocks:
+        touched = block.touched
+        for summed, change in zip(total.arrays(), block.change.arrays(), strict=True):
+            summed[touched] += change
+        for summed, change in zip(total.dense, block.change.dense, strict=True):
+            summed += block.samples * change
+        total.steps[touched] += block.change.steps
+        work = block.change.steps.astype(np.float64)
+        squared_work[touched] += work * work
         if any(merging.stiffness):
-            ways[:, touched] -= np.expm1(
-                -2 * heat * np.outer(merging.stiffness, np.sqrt(steps[touched] + work) - np.sqrt(steps[touched]))
-            )
-        samples += own_samples
-    damped = np.divide(
-        squares, np.square(changes["steps"], dtype=np.float64), out=np.zeros_like(squares), where=squares > 0
-    )
-    shares = np.minimum(damped**merging.damping, _MOST_WAY / np.maximum(ways, _MOST_WAY)).astype(np.float32)
-    for name, change in changes.items():
-        if name.startswith(DENSE):
-            change /= max(samples, 1)
-        elif name != "steps":
-            change *= shares[int(not name.endswith("bias"))].reshape(-1, *[1] * (change.ndim - 1))
-        change += items[name]
-    return changes
+            growth = np.sqrt(steps[touched] + work) - np.sqrt(steps[touched])
+            ways[:, touched] -= np.expm1(-2 * heat * np.outer(merging.stiffness, growth))
+        loss += block.loss
+        samples += block.samples
+
+    all_work = np.square(total.steps, dtype=np.float64)
+    per_block = np.divide(squared_work, all_work, out=np.zeros_like(squared_work), where=squared_work > 0)
+    shares = np.minimum(per_block**merging.damping, _MOST_WAY / np.maximum(ways, _MOST_WAY)).astype(np.float32)
+    for share, arrays in zip(shares, (total.biases, total.vectors), strict=True):
+        for summed in arrays:
+            summed *= share[:, None] if summed.ndim == 2 else share
+    for summed in total.dense:
+        summed /= max(samples, 1)
+    for summed, start in zip(_every_array(total), _every_array(items), strict=True):
+        summed += start
+    return Merged(total, loss, samples)
 
 
-def start_vectors(rows: int, rank: int, *keys: int) -> Arrays:
-    """Fresh state for rows with a vector and a bias."""
-    vectors = np.random.default_rng(keys).standard_normal((rows, rank), np.float32) * np.float32(0.1 / rank**0.5)
-    return {"vectors": vectors, "bias": np.zeros(rows, np.float32), "steps": np.ones(rows, np.float32)}
+def _every_array(parameters: Parameters) -> tuple[Array, ...]:
+    return (*parameters.arrays(), parameters.steps, *parameters.dense)
 
 
-def start_users(block: int, data: Arrays, items: Arrays, seed: int) -> Arrays:
-    """For data with the block's `user_hash`."""
-    return start_vectors(len(data["user_hash"]), items["vectors"].shape[1], seed, 1, block)
+def is_finite(parameters: Parameters) -> bool:
+    return all(np.isfinite(array).all() for array in _every_array(parameters))

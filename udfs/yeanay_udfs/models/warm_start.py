@@ -6,20 +6,29 @@ subspace iteration on S R' D R S, where D takes the shrunk means and S divides a
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from yeanay_udfs.models import sgd
-from yeanay_udfs.runtime.arrays import Array, Arrays
+from yeanay_udfs.models.sampling import Histories
+from yeanay_udfs.runtime.arrays import Array
 
 _SHRINKAGE = 10  # Likes of nothing that every user is given: without them, sparse logs overfit.
-_ITEM_LENGTH, _TASTE_SCALE = 0.7, 2
+_ITEM_LENGTH = 0.7
+_TASTE_SCALE = 2
 
 
-def _likes(data: Arrays, item_count: int) -> scipy.sparse.csr_array:
-    shape = len(data["liked_indptr"]) - 1, item_count
-    return scipy.sparse.csr_array((data["liked_weights"], data["liked_items"], data["liked_indptr"]), shape)
+class TasteSums(NamedTuple):
+    liked: Array  # the items that the block likes
+    weights: Array  # of each one's likes
+    sums: Array  # of its fans' tastes
+
+
+def _likes(data: Histories, item_count: int) -> scipy.sparse.csr_array:
+    indptr, items, weights = data.liked
+    return scipy.sparse.csr_array((weights, items, indptr), (data.user_count, item_count))
 
 
 def _tastes(likes: scipy.sparse.csr_array, vectors: Array) -> Array:
@@ -28,32 +37,37 @@ def _tastes(likes: scipy.sparse.csr_array, vectors: Array) -> Array:
     return tastes
 
 
-def sum_tastes(block: int, data: Arrays, items: Arrays) -> Arrays:
-    """For each item that this block likes, the weight of those likes and the sum of its fans' tastes."""
-    likes = _likes(data, len(items["vectors"]))
+def sum_tastes(data: Histories, vectors: Array) -> TasteSums:
+    likes = _likes(data, len(vectors))
     weights = likes.sum(axis=0)
     liked = np.flatnonzero(weights)
-    return {"liked": liked, "weights": weights[liked], "sums": (likes.T @ _tastes(likes, items["vectors"]))[liked]}
+    sums = likes.T @ _tastes(likes, vectors)
+    return TasteSums(liked, weights[liked], sums[liked])
 
 
-def next_vectors(shape: tuple[int, ...], rounds: Iterable[Arrays], *, is_last: bool) -> Array:
-    """From the blocks' `sum_tastes`, what the next round multiplies, or else what SGD starts from."""
-    sums, weights = np.zeros(shape, np.float32), np.zeros(shape[0], np.float32)
-    for result in rounds:
-        sums[result["liked"]] += result["sums"]
-        weights[result["liked"]] += result["weights"]
+def next_vectors(shape: tuple[int, ...], blocks: Iterable[TasteSums], *, is_last: bool) -> Array:
+    """The vectors that the next round multiplies, or after the last those that SGD starts from."""
+    sums = np.zeros(shape, np.float32)
+    weights = np.zeros(shape[0], np.float32)
+    for block in blocks:
+        sums[block.liked] += block.sums
+        weights[block.liked] += block.weights
     shares = (weights[:, None] + 1) ** np.float32(-0.5)
     sums *= shares
     squares, axes = np.linalg.eigh((sums.T @ sums).astype(np.float64))
     # A log can span fewer directions than the rank. The others hold only rounding errors, which must stay small.
-    vectors: Array = sums @ (axes / np.sqrt(np.maximum(squares, max(1e-6 * squares[-1], 1e-30)))).astype(np.float32)
+    lengths = np.sqrt(np.maximum(squares, max(1e-6 * squares[-1], 1e-30)))
+    vectors: Array = sums @ (axes / lengths).astype(np.float32)
     vectors *= np.sqrt(shares) if is_last else shares
     if is_last and (spread := weights @ np.einsum("ir,ir->i", vectors, vectors)):
         vectors *= _ITEM_LENGTH * np.sqrt(weights.sum() / spread)
     return vectors
 
 
-def start_users(block: int, data: Arrays, items: Arrays, seed: int) -> Arrays:
+def start_users(block: int, data: Histories, items: sgd.Parameters, seed: int) -> sgd.Parameters:
+    """Each user starts near their taste."""
     users = sgd.start_users(block, data, items, seed)
-    users["vectors"] += _TASTE_SCALE * _tastes(_likes(data, len(items["vectors"])), items["vectors"])
+    (user_vectors,) = users.vectors
+    (item_vectors,) = items.vectors
+    user_vectors += _TASTE_SCALE * _tastes(_likes(data, len(item_vectors)), item_vectors)
     return users

@@ -29,7 +29,7 @@ def helper(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """A small helper, which is compiled into each place that calls it."""
+    """A small helper, compiled into each caller. An array that it returned, even a view, would be freed too early."""
     return cast(Function, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
 
 

@@ -21,7 +21,8 @@ def mix(value: np.uint64) -> np.uint64:
 def draw(state: np.uint64, bound: int) -> tuple[np.uint64, int]:
     """The generator's next state, and a whole number below `bound` (at most 2**32)."""
     state += _GOLDEN
-    return state, np.int64(((mix(state) >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))  # type: ignore[return-value]
+    scaled = (mix(state) >> np.uint64(32)) * np.uint64(bound)
+    return state, np.int64(scaled >> np.uint64(32))  # type: ignore[return-value]
 
 
 @inline
@@ -31,6 +32,7 @@ def to_unit(value: np.uint64) -> float:
 
 @inline
 def uniform(state: np.uint64) -> tuple[np.uint64, float]:
+    """The generator's next state, and a number from 0 to below 1."""
     state += _GOLDEN
     return state, to_unit(mix(state))
 

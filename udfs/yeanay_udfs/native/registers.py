@@ -20,7 +20,8 @@ from yeanay_udfs.runtime.arrays import Array
 
 Rows: TypeAlias = Array
 Row: TypeAlias = Any
-_FLOAT, _LINE = ir.FloatType(), 16  # floats in a cache line
+_FLOAT = ir.FloatType()
+_LINE = 16  # floats in a cache line
 
 
 def as_rows(matrix: Array) -> Rows:
@@ -100,7 +101,8 @@ def _sum(builder: Any, vector: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def dot(typing_context: Any, left: Any, right: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, rows: Any) -> Any:
-        products, lines = list(map(builder.fmul, *(_parts(builder, row) for row in rows))), left.parts.count(_LINE)
+        products = list(map(builder.fmul, *(_parts(builder, row) for row in rows)))
+        lines = left.parts.count(_LINE)
         if lines:
             products[:lines] = [reduce(builder.fadd, products[:lines])]
         return reduce(builder.fadd, [_sum(builder, product) for product in products])

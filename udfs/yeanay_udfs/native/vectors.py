@@ -1,4 +1,4 @@
-"""Row arithmetic for kernels. Rows are indexed, not sliced: a slice costs a reference count in the hot loop."""
+"""Small operations on numbers and arrays that several kernels share."""
 
 import numpy as np
 
@@ -7,21 +7,15 @@ from yeanay_udfs.runtime.arrays import Array
 
 
 @inline
-def dot_rows(left: Array, left_row: int, right: Array, right_row: int) -> np.float32:
-    total = np.float32(0)
-    first, second = np.uint64(left_row), np.uint64(right_row)  # Unsigned, to skip the check for negative indices.
-    for column in range(left.shape[1]):
-        total += left[first, column] * right[second, column]
-    return total
-
-
-@inline
 def sigmoid(value: np.float32) -> np.float32:
-    return np.float32(1) / (np.float32(1) + np.exp(-min(max(value, np.float32(-30)), np.float32(30))))  # type: ignore[no-any-return]
+    bounded = min(max(value, np.float32(-30)), np.float32(30))
+    odds_against: np.float32 = np.exp(-bounded)
+    return np.float32(1) / (np.float32(1) + odds_against)
 
 
 @inline
 def mark(values: Array, items: Array, first: int, last: int, value: float) -> None:
+    """`values[items[first:last]] = value`, without the slice, which costs a reference count."""
     for at in range(first, last):
         values[items[at]] = value
 

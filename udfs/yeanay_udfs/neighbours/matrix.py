@@ -1,18 +1,20 @@
 """The sparse matrix that similarities are measured on, in blocks of users or of items."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from yeanay_udfs.data.by_item import collect_pairs, split_by_item
-from yeanay_udfs.data.feedback import pair_values
-from yeanay_udfs.runtime.arrays import Array, Arrays, renumber
-from yeanay_udfs.runtime.tasks import addressed
+from yeanay_udfs.data.by_item import ItemShare, SparseRows, join_shares, split_by_item
+from yeanay_udfs.data.pairs import Pairs
+from yeanay_udfs.data.values import ValueKind, pair_values
+from yeanay_udfs.runtime.arrays import Array, renumber
+from yeanay_udfs.runtime.blocks import Outbox
 
 
 class Matrix(NamedTuple):
-    """A block's rows, by row and by column. Columns are numbered by their place in `used`."""
+    """A block's rows, as CSR and as CSC. Columns are numbered by their place in `used`."""
 
     keys: Array  # of the rows; the lower wins a tie, however rows are partitioned
     numbers: Array  # of the rows, over all blocks
@@ -27,45 +29,42 @@ class Matrix(NamedTuple):
     column_rows: Array
     column_values: Array
 
-    @classmethod
-    def of(cls, arrays: Arrays) -> "Matrix":
-        return cls(*(arrays[name] for name in cls._fields))
 
-
-def make_matrix(indptr: Array, columns: Array, values: Array, numbers: Array, keys: Array) -> Arrays:
-    (used, compact), sizes = renumber(columns), np.diff(indptr)
+def make_matrix(indptr: Array, columns: Array, values: Array, numbers: Array, keys: Array) -> Matrix:
+    used, compact = renumber(columns)
+    sizes = np.diff(indptr)
     by_row = scipy.sparse.csr_array((values, compact, indptr.astype(np.int32)), (len(numbers), len(used)))
-    by_column, exact = by_row.tocsc(), by_row.astype(np.float64)
+    by_column = by_row.tocsc()
+    exact = by_row.astype(np.float64)
     return Matrix(
-        keys.astype(np.int64),
-        numbers.astype(np.int32),
-        np.sqrt(exact.power(2).sum(axis=1)),
-        sizes.astype(np.float64),
-        exact.sum(axis=1) / np.maximum(sizes, 1),
-        used,
-        indptr,
-        compact.view(np.uint32),
-        values,
-        by_column.indptr.astype(np.int64),
-        by_column.indices.astype(np.uint32),
-        by_column.data,
-    )._asdict()
+        keys=keys.astype(np.int64),
+        numbers=numbers.astype(np.int32),
+        norms=np.sqrt(exact.power(2).sum(axis=1)),
+        sizes=sizes.astype(np.float64),
+        means=exact.sum(axis=1) / np.maximum(sizes, 1),
+        used=used,
+        indptr=indptr,
+        columns=compact.view(np.uint32),
+        values=values,
+        column_indptr=by_column.indptr.astype(np.int64),
+        column_rows=by_column.indices.astype(np.uint32),
+        column_values=by_column.data,
+    )
 
 
-def user_matrix(block: int, pairs: Arrays, *, kind: str, offsets: dict[int, int]) -> Arrays:
-    own = pair_values(pairs, kind)
-    numbers = offsets[block] + np.arange(len(own["indptr"]) - 1)
-    return make_matrix(own["indptr"], own["items"], own["values"], numbers, pairs["user_hash"].view(np.int64))
+def user_matrix(block: int, pairs: Pairs, *, kind: ValueKind, scale: float, offsets: dict[int, int]) -> Matrix:
+    """`offsets` has the number of each block's first user."""
+    own = pair_values(pairs, kind, scale)
+    numbers = offsets[block] + np.arange(pairs.user_count)
+    return make_matrix(own.indptr, own.items, own.values, numbers, pairs.user_hash.view(np.int64))
 
 
-def send_to_items(block: int, pairs: Arrays, *, kind: str, item_blocks: int) -> Arrays:
-    messages = dict[str, Array]()
-    for owner, message in enumerate(split_by_item(pair_values(pairs, kind), item_blocks)):
-        messages |= addressed(owner, **message)
-    return messages
+def send_to_items(pairs: Pairs, *, kind: ValueKind, scale: float, item_blocks: int) -> Outbox[ItemShare]:
+    own = pair_values(pairs, kind, scale)
+    return Outbox(dict(enumerate(split_by_item(SparseRows(own.indptr, own.items, (own.values,)), item_blocks))))
 
 
-def item_matrix(block: int, inbox: Arrays, *, item_count: int, item_blocks: int) -> Arrays:
-    own = collect_pairs(block, inbox, item_count=item_count, item_blocks=item_blocks)
+def item_matrix(block: int, shares: Sequence[ItemShare], *, item_count: int, item_blocks: int) -> Matrix:
+    rows = join_shares(block, shares, item_count=item_count, item_blocks=item_blocks)
     numbers = np.arange(block, item_count, item_blocks)
-    return make_matrix(own["indptr"], own["columns"], own["values"], numbers, numbers)
+    return make_matrix(rows.indptr, rows.columns, rows.values[0], numbers, numbers)

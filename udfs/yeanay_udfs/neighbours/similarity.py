@@ -1,206 +1,192 @@
-"""Exact similarities between rows, which are items or users, block against block.
+"""Exact similarities between one row and the rows of a block. A row is an item or a user.
 
-A row is compared with one other block at a time, by walking that block's columns, into one accumulator for each of
-the block's rows. No pair is ever stored unless it is among a row's best.
+The row's columns are walked in the other block, into one accumulator for each of that block's rows. Those are called
+its rivals here. docs/similarity.md gives the formulas.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from yeanay_udfs.native.best import CHUNK, is_chunk_below
-from yeanay_udfs.native.jit import helper, inline, kernel, prefetch
+from yeanay_udfs.native.jit import helper, inline, prefetch
 from yeanay_udfs.neighbours.matrix import Matrix
-from yeanay_udfs.runtime.arrays import ABOVE_ZERO, Array, Arrays, find_sorted
-from yeanay_udfs.runtime.tasks import Blocks
+from yeanay_udfs.runtime.arrays import Array
 
 MEASURES = ("cosine", "jaccard", "msd", "pearson")
 _COSINE, _JACCARD, _MSD, _PEARSON = range(4)
-_XY, _X, _Y, _XX, _YY = range(5)
-_ALL, _AHEAD, _BISECTIONS = -1, 6, 14
+ALL_RIVALS = -1
+_COLUMNS_AHEAD = 6
 
 
 class Settings(NamedTuple):
-    measure: int
+    measure: int  # a place in MEASURES
     is_binary: bool  # every value is 1, so counts are all that is needed
     min_support: int
     shrinkage: float
 
 
 class Workspace(NamedTuple):
+    """The accumulators of a block's rows. With x the row's values and y a rival's, sums are over common entries."""
+
     counts: Array
-    sums: Array
+    products: Array  # the sum of x y
+    moments: Array  # the sums of x, y, x x and y y
     scores: Array
-    touched: Array
+    touched: Array  # the rivals that have a common entry
 
     @classmethod
     def for_rows(cls, size: int) -> "Workspace":
         return cls(
-            np.zeros(size, np.int32), np.zeros((size, 5)), np.zeros(size, np.float32), np.empty(size + 1, np.uint32)
+            counts=np.zeros(size, np.int32),
+            products=np.zeros(size),
+            moments=np.zeros((size, 4)),
+            scores=np.zeros(size, np.float32),
+            touched=np.empty(size + 1, np.uint32),
         )
 
 
 @inline
-def _score_of_sums(
-    settings: Settings, count: float, xy: float, x: float, y: float, xx: float, yy: float, norms: float, sizes: float
+def _similarity(
+    measure: int,
+    settings: Settings,
+    count: float,
+    xy: float,
+    moments: tuple[float, float, float, float],
+    norms: float,
+    sizes: float,
 ) -> float:
-    if settings.measure == _COSINE:
-        score = xy / max(norms, 1e-300)
-    elif settings.measure == _JACCARD:
-        score = (count + xy) / 2 / max(sizes - count, 1.0)
-    elif settings.measure == _MSD:
-        score = count / max(count + xx + yy - 2 * xy, 1.0)
+    """From the sums over `count` common entries, the product of the two rows' norms and the sum of their sizes."""
+    x, y, xx, yy = moments
+    if measure == _COSINE:
+        above, below = xy, norms
+    elif measure == _JACCARD:
+        above, below = (count + xy) / 2, sizes - count
+    elif measure == _MSD:
+        above, below = count, count + xx + yy - 2 * xy
     else:
-        spread_x, spread_y = count * xx - x * x, count * yy - y * y
-        is_defined = spread_x > 1e-12 * count * xx and spread_y > 1e-12 * count * yy
-        score = float((count * xy - x * y) / np.sqrt(spread_x * spread_y)) if is_defined else 0.0
-    return (score * count / (count + settings.shrinkage) if settings.shrinkage else score) * (
-        count >= settings.min_support
-    )
+        spread_x = count * xx - x * x
+        spread_y = count * yy - y * y
+        if spread_x <= 1e-12 * count * xx or spread_y <= 1e-12 * count * yy:
+            return 0.0
+        above, below = count * xy - x * y, np.sqrt(spread_x * spread_y)
+    is_supported = count >= settings.min_support
+    return above * count * is_supported / max(below * (count + settings.shrinkage), 1e-300)
 
 
-@helper
-def _score_counts(
-    counts: Array, norms: Array, sizes: Array, own_norm: float, own_size: float, settings: Settings, scores: Array
+@inline
+def _score_all(
+    measure: int, settings: Settings, own_norm: float, own_size: float, other: Matrix, work: Workspace
 ) -> None:
-    """Cosine or Jaccard of ones, for every row: in vector steps that beats picking out the rows that were met."""
-    is_cosine, least, shrinkage = 1.0 * (settings.measure == _COSINE), settings.min_support, settings.shrinkage
-    for rival in range(len(counts)):
-        count, counts[rival] = float(counts[rival]), 0
-        below = is_cosine * own_norm * norms[rival] + (1 - is_cosine) * (own_size + sizes[rival] - count)
-        scores[rival] = count * count * (count >= least) / max(below * (count + shrinkage), 1.0)
+    """Score every rival of a binary matrix. For a constant measure the loop vectorises, and beats picking rivals."""
+    for rival in range(len(work.counts)):
+        count = float(work.counts[rival])
+        work.counts[rival] = 0
+        norms = own_norm * other.norms[rival]
+        sizes = own_size + other.sizes[rival]
+        work.scores[rival] = _similarity(measure, settings, count, count, (count, count, count, count), norms, sizes)
 
 
-@helper
-def compare(own: Matrix, row: int, other: Matrix, places: Array, work: Workspace, settings: Settings) -> int:
-    """Set `work.scores` for the other block's rows. Returns how many are listed in `work.touched`, or else _ALL."""
-    counts, sums, scores, touched = work
-    starts, rivals, rival_values = other.column_indptr, other.column_rows, other.column_values
-    norms, sizes, own_norm, own_size = other.norms, other.sizes, own.norms[row], own.sizes[row]
-    columns, values = own.columns[own.indptr[row] : own.indptr[row + 1]], own.values[own.indptr[row] :]
-    is_binary, steps = settings.is_binary, 0
+@inline
+def _score_touched(
+    size: int, settings: Settings, own_norm: float, own_size: float, other: Matrix, work: Workspace
+) -> None:
+    """Score the first `size` touched rivals, and reset their sums."""
+    for rival in work.touched[:size]:
+        count = xy = float(work.counts[rival])
+        moments = (count, count, count, count)
+        work.counts[rival] = 0
+        if not settings.is_binary:
+            xy = work.products[rival]
+            work.products[rival] = 0
+        if not settings.is_binary and settings.measure >= _MSD:
+            sums = work.moments[rival]
+            moments = (sums[0], sums[1], sums[2], sums[3])
+            sums[0] = sums[1] = sums[2] = sums[3] = 0
+        norms = own_norm * other.norms[rival]
+        sizes = own_size + other.sizes[rival]
+        work.scores[rival] = _similarity(settings.measure, settings, count, xy, moments, norms, sizes)
+
+
+@inline
+def _add_up(columns: Array, values: Array, other: Matrix, places: Array, work: Workspace, settings: Settings) -> int:
+    """Add a row's entries to the accumulators. Returns how many common entries there were in all."""
+    starts = other.column_indptr
+    rivals = other.column_rows
+    total = 0
     for entry, column in enumerate(columns):
-        ahead = rivals.ctypes.data + np.uint64(4 * starts[places[columns[min(entry + _AHEAD, len(columns) - 1)]]])
+        coming = places[columns[min(entry + _COLUMNS_AHEAD, len(columns) - 1)]]
         for line in range(4):
-            prefetch(ahead + np.uint64(64 * line))
+            prefetch(rivals.ctypes.data + np.uint64(4 * starts[coming]) + np.uint64(64 * line))
         place = places[column]
         if place < 0:
             continue
         first, last = np.uint64(starts[place]), np.uint64(starts[place + 1])
-        steps += starts[place + 1] - starts[place]
-        for position in range(first, last):
-            counts[rivals[position]] += 1
-        if not is_binary:
-            x = float(values[entry])
+        total += starts[place + 1] - starts[place]
+        if settings.is_binary:
             for position in range(first, last):
-                rival, y = rivals[position], float(rival_values[position])
-                sums[rival, _XY] += x * y
-                sums[rival, _X] += x
-                sums[rival, _Y] += y
-                sums[rival, _XX] += x * x
-                sums[rival, _YY] += y * y
+                work.counts[rivals[position]] += 1
+            continue
+        x = float(values[entry])
+        for position in range(first, last):
+            rival = rivals[position]
+            y = float(other.column_values[position])
+            work.counts[rival] += 1
+            work.products[rival] += x * y
+            if settings.measure >= _MSD:
+                work.moments[rival, 0] += x
+                work.moments[rival, 1] += y
+                work.moments[rival, 2] += x * x
+                work.moments[rival, 3] += y * y
+    return total
+
+
+@inline
+def _list_touched(columns: Array, other: Matrix, places: Array, work: Workspace, common_entries: int) -> int:
+    """List the rivals that have a common entry in `work.touched`, and return how many they are."""
     size = 0
-    if is_binary and settings.measure <= _JACCARD and 16 * steps > len(counts):
-        size = _ALL
-        _score_counts(counts, norms, sizes, own_norm, own_size, settings, scores)
-    elif 8 * steps > len(counts):
-        for rival in range(len(counts)):
-            touched[size] = rival
-            size += counts[rival] > 0
-    else:  # Few rows were met, so walking again is cheaper than looking at them all.
-        for column in columns:
-            for position in range(starts[max(places[column], 0)], starts[places[column] + 1]):
-                if scores[rivals[position]] == 0:
-                    scores[rivals[position]], touched[size] = 1, rivals[position]
-                    size += 1
-    for at in range(size):
-        rival = touched[at]
-        count = xy = x = y = xx = yy = float(counts[rival])
-        counts[rival] = 0
-        if not is_binary:
-            xy, x, y, xx, yy = sums[rival, _XY], sums[rival, _X], sums[rival, _Y], sums[rival, _XX], sums[rival, _YY]
-            sums[rival, _XY] = sums[rival, _X] = sums[rival, _Y] = sums[rival, _XX] = sums[rival, _YY] = 0
-        scores[rival] = _score_of_sums(
-            settings, count, xy, x, y, xx, yy, own_norm * norms[rival], own_size + sizes[rival]
-        )
-    if row < len(scores) and other.numbers[row] == own.numbers[row]:
-        scores[row] = 0
+    if 8 * common_entries > len(work.counts):
+        for rival in range(len(work.counts)):
+            work.touched[size] = rival
+            size += work.counts[rival] > 0
+        return size
+    for column in columns:  # Few rivals were met, so walking again is cheaper than looking at them all.
+        for position in range(other.column_indptr[max(places[column], 0)], other.column_indptr[places[column] + 1]):
+            met = other.column_rows[position]
+            if work.scores[met] == 0:
+                work.scores[met] = 1
+                work.touched[size] = met
+                size += 1
+    return size
+
+
+@helper
+def compare(own: Matrix, row: int, other: Matrix, places: Array, work: Workspace, settings: Settings) -> int:
+    """Set `work.scores` to the row's similarity with each rival.
+
+    `places` has each of the row's columns' place in the other block, or -1. Returns how many rivals are listed in
+    `work.touched`, or ALL_RIVALS if none were listed because all were scored.
+    """
+    columns = own.columns[own.indptr[row] : own.indptr[row + 1]]
+    common_entries = _add_up(columns, own.values[own.indptr[row] :], other, places, work, settings)
+    is_dense = settings.is_binary and 16 * common_entries > len(work.counts)
+    size = ALL_RIVALS
+    if is_dense and settings.measure == _COSINE:
+        _score_all(_COSINE, settings, own.norms[row], own.sizes[row], other, work)
+    elif is_dense and settings.measure == _JACCARD:
+        _score_all(_JACCARD, settings, own.norms[row], own.sizes[row], other, work)
+    else:
+        size = _list_touched(columns, other, places, work, common_entries)
+        _score_touched(size, settings, own.norms[row], own.sizes[row], other, work)
+    if row < len(work.scores) and other.numbers[row] == own.numbers[row]:
+        work.scores[row] = 0  # A row is not its own neighbour.
     return size
 
 
 @inline
-def clear(scores: Array, touched: Array, size: int) -> None:
-    for rival in range(len(scores) if size == _ALL else 0):
-        scores[rival] = 0
-    for at in range(size):
-        scores[touched[at]] = 0
-
-
-@inline
-def offer(scores: Array, keys: Array, carried: Array, row: int, score: np.float32, key: int, value: float) -> None:
-    """Put an entry into a row's descending list if it beats the last. Empty places have score 0."""
-    place = scores.shape[1]
-    while place and (
-        scores[row, place - 1] < score or (scores[row, place - 1] == score and keys[row, place - 1] > key)
-    ):
-        place -= 1
-        if place + 1 < scores.shape[1]:
-            scores[row, place + 1], keys[row, place + 1] = scores[row, place], keys[row, place]
-            carried[row, place + 1] = carried[row, place]
-    if place < scores.shape[1]:
-        scores[row, place], keys[row, place], carried[row, place] = score, key, value
-
-
-@inline
-def _raise_threshold(found: Array, is_allowed: Array, low: np.float32, k: int) -> np.float32:
-    """A score that few more than k of these reach, by bisection: a count costs less than an offer that is outbid."""
-    trial, high = low, np.float32(1)
-    for _ in range(_BISECTIONS):
-        reaching = np.int32(0)
-        for rival in range(len(found)):
-            reaching = np.int32(reaching + ((found[rival] >= trial) & is_allowed[rival]))
-        if reaching < k:
-            high = trial
-        else:
-            low = trial
-        if high == low or k <= reaching <= k + k // 2:
-            break
-        trial = (low + high) / np.float32(2)
-    return low
-
-
-@kernel
-def _add_neighbours(
-    own: Matrix, other: Matrix, places: Array, is_allowed: Array, work: Workspace, settings: Settings, scores: Array,
-    keys: Array, neighbours: Array,
-) -> None:  # fmt: skip
-    found, touched, rival_keys, rival_numbers = work.scores, work.touched, other.keys, other.numbers
-    for row in range(len(scores)):
-        threshold = max(scores[row, -1], ABOVE_ZERO)
-        size = compare(own, row, other, places, work, settings)
-        end = size
-        if size == _ALL:
-            end, threshold = len(found), _raise_threshold(found, is_allowed, threshold, scores.shape[1])
-        for start in range(0, end, CHUNK):
-            if size == _ALL and is_chunk_below(found, start, threshold):
-                continue
-            for at in range(start, min(start + CHUNK, end)):
-                rival = np.uint64(at if size == _ALL else touched[at])
-                if found[rival] >= threshold and is_allowed[rival]:
-                    offer(scores, keys, neighbours, row, found[rival], rival_keys[rival], rival_numbers[rival])
-                    threshold = max(scores[row, -1], threshold)
-        clear(found, touched, size)
-
-
-def nearest(block: int, arrays: Arrays, *, matrix: Blocks, settings: Settings, k: int, blocked: Array | None) -> Arrays:
-    """Each row's k most similar others, with a similarity above 0; -1 fills the rest."""
-    own = Matrix.of(arrays)
-    shape = (len(own.numbers), k)
-    scores, keys, neighbours = np.zeros(shape, np.float32), np.zeros(shape, np.int64), np.full(shape, -1, np.int32)
-    for other in map(Matrix.of, matrix.each()):
-        is_allowed = np.ones(len(other.numbers), bool) if blocked is None else ~blocked[other.numbers]
-        work = Workspace.for_rows(len(other.numbers))
-        _add_neighbours(
-            own, other, find_sorted(other.used, own.used), is_allowed, work, settings, scores, keys, neighbours
-        )
-    return {"neighbours": neighbours, "similarities": scores}
+def clear(work: Workspace, size: int) -> None:
+    """Reset the scores after a `compare` that returned `size`."""
+    if size == ALL_RIVALS:
+        for rival in range(len(work.scores)):
+            work.scores[rival] = 0
+    for place in range(size):
+        work.scores[work.touched[place]] = 0

@@ -1,26 +1,44 @@
 """Picks the users whose lists the report shows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from yeanay_udfs.data.feedback import select_pairs
-from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, Arrays
+from yeanay_udfs.data.pairs import Pairs, Selection
+from yeanay_udfs.ranking.lists import UserLists
+from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, Array
 
 _SHOWN = 10
 
 
-def sample_users(block: int, lists: Arrays, pairs: Arrays, *, wanted: int) -> Arrays:
+class SampledUser(NamedTuple):
+    merit: float  # as a sample; the highest are shown
+    liked: Array  # the latest few
+    rejected: Array
+    recommended: Array
+    liked_count: int
+    rejected_count: int
+
+
+def _latest_items(pairs: Pairs, history: Selection, user: int) -> Array:
+    places = history.places[history.indptr[user] : history.indptr[user + 1]]
+    if len(pairs.time):
+        places = places[np.argsort(-pairs.time[places])]
+    items: Array = pairs.items[places[:_SHOWN]]
+    return items
+
+
+def sample_users(lists: UserLists, pairs: Pairs, *, wanted: int) -> tuple[SampledUser, ...]:
     """Any users with a history short enough to read, and rejections in it if possible; never chosen for their lists."""
-    columns = ["time"] if len(pairs["time"]) else []
-    kinds = {"liked": POSITIVE, "rejected": NEGATIVE}
-    histories = {kind: select_pairs(pairs, pairs["label"] == label, *columns) for kind, label in kinds.items()}
-    liked, rejected = (np.diff(history["indptr"]) for history in histories.values())
-    merit = 4.0 * (liked >= 3) + 2 * (rejected > 0) + (liked <= 3 * _SHOWN) + pairs["user_hash"] / 2.0**64
-    users = np.argsort(-merit)[:wanted]
-    result = {"merit": merit[users], "counts": np.column_stack([liked, rejected])[users]}
-    for kind, history in histories.items():
-        result[kind] = np.full((len(users), _SHOWN), -1)
-        for row, user in enumerate(users):
-            own = slice(*history["indptr"][user : user + 2])
-            latest = history["items"][own][np.argsort(-history["time"][own]) if columns else slice(None)][:_SHOWN]
-            result[kind][row, : len(latest)] = latest
-    return result | {"recommended": lists["items"][users, :_SHOWN]}
+    liked = pairs.select(pairs.label == POSITIVE)
+    rejected = pairs.select(pairs.label == NEGATIVE)
+    likes = np.diff(liked.indptr)
+    dislikes = np.diff(rejected.indptr)
+    merit = 4.0 * (likes >= 3) + 2 * (dislikes > 0) + (likes <= 3 * _SHOWN) + pairs.user_hash / 2.0**64
+
+    def sample(user: int) -> SampledUser:
+        listed = lists.items[user, :_SHOWN]
+        histories = (_latest_items(pairs, liked, user), _latest_items(pairs, rejected, user))
+        return SampledUser(merit[user], *histories, listed[listed >= 0], likes[user], dislikes[user])
+
+    return tuple(map(sample, np.argsort(-merit)[:wanted]))

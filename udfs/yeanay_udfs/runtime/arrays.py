@@ -1,4 +1,4 @@
-"""The arrays that kernels take and give."""
+"""The arrays that kernels take and give, and small operations on them."""
 
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -7,19 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
-# Named NumPy arrays. Ids, which are text, are the one exception: they stay Arrow arrays.
-Arrays: TypeAlias = dict[str, Any]
 
 POSITIVE, UNKNOWN, NEGATIVE = 1, 0, -1
-DENSE = "dense_"  # starts the name of an array in item state that has no row for each item
-USER = "user."  # starts the name of an array of user state in a round's result
-GROUPS = 512  # users are summed into so many groups by a hash of their id
+GROUPS = 512  # For confidence intervals, users are summed into so many groups by a hash of their id.
 NO_TIME, END_OF_TIME = -(2**63), 2**63 - 1
-LOWEST, ABOVE_ZERO = np.finfo(np.float32).min, np.finfo(np.float32).tiny  # of scores
+LOWEST = np.finfo(np.float32).min  # the lowest finite score
+ABOVE_ZERO = np.finfo(np.float32).tiny  # the lowest positive score
 
 
-def with_prefix(arrays: Arrays, prefix: str) -> Arrays:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+def no_values(dtype: type) -> Array:
+    """An empty array for a column that the log lacks. It is read-only like a stored one, so kernels compile once."""
+    return np.frombuffer(b"", dtype)
 
 
 def find_sorted(known: Array, wanted: Array) -> Array:
@@ -32,13 +30,29 @@ def renumber(numbers: Array) -> tuple[Array, Array]:
     """The distinct numbers in order, and each number's place among them: `np.unique` without its sort."""
     is_used = np.zeros(numbers.max(initial=-1) + 1, bool)
     is_used[numbers] = True
-    return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1).take(numbers)
+    places = np.cumsum(is_used, dtype=np.int32) - 1
+    return np.flatnonzero(is_used), places.take(numbers)
 
 
-def runs(values: Array, size: int) -> Iterator[Array]:
+def batches(values: Array, size: int) -> Iterator[Array]:
     return (values[start : start + size] for start in range(0, len(values), size))
 
 
+def slices(length: int, size: int) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, length, size))
+
+
 def starts_of(keys: Array, size: int = 0) -> Array:
-    """Where each key would start if they were sorted, and where the last would end."""
+    """The CSR `indptr` of these keys: where each would start if they were sorted, and where the last would end."""
     return np.append(0, np.cumsum(np.bincount(keys, minlength=size)))
+
+
+def row_of_each(indptr: Array) -> Array:
+    """The row of each entry of a CSR."""
+    return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
+
+
+def unit_rows(vectors: Array) -> Array:
+    """The rows at length 1. A zero row stays zero."""
+    unit: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+    return unit

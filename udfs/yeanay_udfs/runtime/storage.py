@@ -1,15 +1,10 @@
 """Files that the driver and the executors share: a local or mounted path, or a URI that pyarrow opens."""
 
-import json
 import os
 import re
-from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import fs
-
-from yeanay_udfs.runtime.arrays import Arrays
 
 # Hadoop's spellings of the places that pyarrow knows by another name.
 _SPELLINGS = {r"^s3[an]://": "s3://", r"^file:/+": "/", r"^dbfs:/Volumes/": "/Volumes/", r"^dbfs:/": "/dbfs/"}
@@ -84,37 +79,3 @@ class WholeFile:
 def open_file(uri: str) -> pa.NativeFile:
     filesystem, path = locate(uri)
     return filesystem.open_input_file(path)
-
-
-def write_arrays(uri: str, arrays: Arrays) -> None:
-    """One Arrow IPC row, with a list for each array."""
-    fields, columns = [], []
-    for name, array in arrays.items():
-        is_arrow = isinstance(array, pa.Array)
-        values = array if is_arrow else pa.array(np.ravel(array))
-        columns.append(pa.LargeListArray.from_arrays([0, len(values)], values))
-        metadata = None if is_arrow else {"shape": json.dumps(np.shape(array))}
-        fields.append(pa.field(name, columns[-1].type, metadata=metadata))
-    schema = pa.schema(fields)
-    with WholeFile(uri) as file, pa.ipc.new_file(file, schema) as writer:
-        writer.write_batch(pa.record_batch(columns, schema=schema))
-
-
-def read_arrays(uri: str, names: Sequence[str] = (), prefix: str = "") -> Arrays:
-    """The named arrays, those with the prefix, or all. They are read-only, and mapped where the file is local."""
-    with open_file(uri) as file:
-        reader = pa.ipc.open_file(file)
-        if prefix:
-            names = [name for name in reader.schema.names if name.startswith(prefix)]
-        if names:
-            wanted = [reader.schema.names.index(name) for name in names]
-            reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=wanted))
-        batch = reader.get_batch(0)
-    arrays: Arrays = {}
-    for field, column in zip(batch.schema, batch.columns, strict=True):
-        values = column.values
-        if field.metadata:
-            values = values.to_numpy(zero_copy_only=False).reshape(json.loads(field.metadata[b"shape"]))
-            values.flags.writeable = False
-        arrays[field.name.removeprefix(prefix)] = values
-    return arrays

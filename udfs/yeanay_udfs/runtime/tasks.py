@@ -3,61 +3,25 @@
 import functools
 import gc
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from threadpoolctl import ThreadpoolController
 
-from yeanay_udfs.runtime.arrays import Arrays
-from yeanay_udfs.runtime.storage import read_arrays, write_arrays
+from yeanay_udfs.runtime.blocks import Blocks, FirstSource, Source
+from yeanay_udfs.runtime.records import write_record
 
 BLOCK_COLUMN = "_block"
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """Named arrays in scratch storage, one file a block. A shared one has a single file that every block reads."""
-
-    folder: str
-    numbers: tuple[int, ...]
-    shared: bool = False
-
-    def path(self, block: int) -> str:
-        return f"{self.folder}/{0 if self.shared else block}.arrow"
-
-    def read(self, block: int = 0, *names: str) -> Arrays:
-        return read_arrays(self.path(block), names)
-
-    def each(self, *names: str) -> Iterator[Arrays]:
-        """One block at a time, in block order, so that sums over them are repeatable."""
-        return (self.read(block, *names) for block in self.numbers)
-
-    def total(self, name: str) -> Any:
-        return sum(arrays[name] for arrays in self.each(name))
-
-
-def addressed(target: int, /, **arrays: Any) -> Arrays:
-    """Arrays that a kernel sends to another block, which reads them through an `Inbox`."""
-    return {f"to {target}: {name}": array for name, array in arrays.items()}
-
-
-@dataclass(frozen=True)
-class Inbox:
-    """An exchange: each of `count` targets reads, by name, a list of what every sender addressed to it."""
-
-    senders: Blocks
-    count: int
-
-    @property
-    def numbers(self) -> tuple[int, ...]:
-        return tuple(range(self.count))
-
-    def read(self, block: int) -> Arrays:
-        messages = [read_arrays(self.senders.path(sender), prefix=f"to {block}: ") for sender in self.senders.numbers]
-        return {name: [message[name] for message in messages] for name in messages[0]}
+_BATCH_ROWS = 100_000
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
+D = TypeVar("D")
+Result = TypeVar("Result", covariant=True)
+Settings = ParamSpec("Settings")
 
 
 @functools.cache
@@ -75,36 +39,39 @@ def _freeze_heap(kernel_name: str) -> None:
 
 
 @dataclass(frozen=True)
-class Call:
-    """`kernel(block number, *each input's arrays, **settings)`; an input of None is passed as no arrays."""
+class Call(Generic[Result]):
+    """`kernel(*what each input gives for a block, **settings)`."""
 
-    kernel: Callable[..., Any]
-    inputs: Sequence[Blocks | Inbox | None]
-    settings: dict[str, Any]
+    kernel: Callable[..., Result]
+    inputs: Sequence[Source[object]]
+    settings: Mapping[str, object]
+    numbers: tuple[int, ...] = ()  # of the blocks; those of `gather` come from its rows
 
-    def _call(self, block: int, *first: Any) -> Any:
-        arrays = [source.read(block) if source else {} for source in self.inputs]
-        result = self.kernel(block, *first, *arrays, **self.settings)
+    def _run(self, block: int, *first: object) -> Result:
+        result = self.kernel(*first, *(source.read(block) for source in self.inputs), **self.settings)
         _freeze_heap(self.kernel.__qualname__)
         return result
 
-    def store(self, output: Blocks, blocks: Iterable[int]) -> Iterator[int]:
+    def store(self, output: Blocks[object], blocks: Iterable[int]) -> Iterator[int]:
+        """Write each block's result."""
         with _thread_pools().limit(limits=1):
             for block in blocks:
-                write_arrays(output.path(block), self._call(block))
+                write_record(output.path(block), self._run(block))
                 yield block
 
-    def store_batches(self, output: Blocks, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        yield as_batch(self.store(output, block_numbers(batches)))
+    def store_batches(self, output: Blocks[object], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """`store`, for `mapInArrow`."""
+        yield _as_batch(self.store(output, _block_numbers(batches)))
 
-    def emit(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def emit(self: "Call[Iterable[pa.Table]]", batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Hand the tables that the kernel yields to Spark."""
         with _thread_pools().limit(limits=1):
-            for block in block_numbers(batches):
-                for table in self._call(block):
-                    yield from table.to_batches(max_chunksize=100_000)
+            for block in _block_numbers(batches):
+                for table in self._run(block):
+                    yield from table.to_batches(max_chunksize=_BATCH_ROWS)
 
-    def gather(self, output: Blocks, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """Call the kernel with each block's share of a partition's rows."""
+    def gather(self, output: Blocks[object], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Call the kernel with each block's share of a partition's rows, and write its result."""
         received = list(batches)
         if not received:
             return
@@ -112,8 +79,51 @@ class Call:
         blocks = pc.unique(rows[BLOCK_COLUMN]).to_pylist()
         for block in blocks:
             own = rows if len(blocks) == 1 else rows.filter(pc.equal(rows[BLOCK_COLUMN], block))
-            write_arrays(output.path(block), self._call(block, own.drop_columns(BLOCK_COLUMN)))
-        yield as_batch(blocks)
+            write_record(output.path(block), self._run(block, own.drop_columns(BLOCK_COLUMN)))
+        yield _as_batch(blocks)
+
+
+@overload
+def bind(
+    kernel: Callable[Concatenate[A, B, C, D, Settings], Result],
+    first: FirstSource[A],
+    second: Source[B],
+    third: Source[C],
+    fourth: Source[D],
+    /,
+    *_: Settings.args,
+    **settings: Settings.kwargs,
+) -> Call[Result]: ...
+@overload
+def bind(
+    kernel: Callable[Concatenate[A, B, C, Settings], Result],
+    first: FirstSource[A],
+    second: Source[B],
+    third: Source[C],
+    /,
+    *_: Settings.args,
+    **settings: Settings.kwargs,
+) -> Call[Result]: ...
+@overload
+def bind(
+    kernel: Callable[Concatenate[A, B, Settings], Result],
+    first: FirstSource[A],
+    second: Source[B],
+    /,
+    *_: Settings.args,
+    **settings: Settings.kwargs,
+) -> Call[Result]: ...
+@overload
+def bind(
+    kernel: Callable[Concatenate[A, Settings], Result],
+    first: FirstSource[A],
+    /,
+    *_: Settings.args,
+    **settings: Settings.kwargs,
+) -> Call[Result]: ...
+def bind(kernel: Callable[..., Result], first: FirstSource[object], /, *others: Any, **settings: Any) -> Call[Result]:
+    """A kernel with its inputs, for each block of the first. The overloads let mypy match them to its parameters."""
+    return Call(kernel, (first, *others), settings, first.numbers)
 
 
 def call_once(function: Callable[[Any], Any], item: Any) -> Any:
@@ -131,16 +141,17 @@ def call_each(
         yield pa.record_batch({"result": pa.array(results, pa.binary())})
 
 
-def block_numbers(batches: Iterable[pa.RecordBatch]) -> Iterator[int]:
+def _block_numbers(batches: Iterable[pa.RecordBatch]) -> Iterator[int]:
     for batch in batches:
         yield from batch[BLOCK_COLUMN].to_pylist()
 
 
-def as_batch(blocks: Iterable[int]) -> pa.RecordBatch:
+def _as_batch(blocks: Iterable[int]) -> pa.RecordBatch:
     return pa.record_batch({BLOCK_COLUMN: pa.array(list(blocks), pa.int32())})
 
 
-def echo(block: int, arrays: Arrays) -> Arrays:
+def echo(block: int, token: int) -> int:
+    """The least that a kernel does, to check that an executor can run one."""
     import numba  # noqa: F401  Every kernel needs it.
 
-    return arrays
+    return token

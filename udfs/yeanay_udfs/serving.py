@@ -1,0 +1,113 @@
+"""Lists for users given by their labelled items, through the scorers of the batch job and without Spark.
+
+Every stored pyfunc imports `yeanay_udfs.serving.Server`. In a process that has yeanay loaded it gets this one rather
+than its own copy, so the name stays, and so does reading the files of earlier releases.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from yeanay_udfs.data.pairs import LABEL_NAMES, Pairs
+from yeanay_udfs.ranking.ranker import Ranker, UserSide
+from yeanay_udfs.runtime.arrays import Array
+from yeanay_udfs.stored.packed import read_packed
+
+MOST_K = 1000
+_INPUTS = ("user_id", "item_id", "label", "confidence", "rating", "time")
+_OUTPUTS = ("user_id", "rank", "item_id", "score", "source")
+_ANONYMOUS = ""
+_NO_ID = pa.array([_ANONYMOUS], pa.large_string())
+
+
+class _Pair(NamedTuple):
+    label: int
+    confidence: float
+    rating: float
+    time: int
+
+
+def _column(values: object, dtype: type) -> Array:
+    """Read-only like a stored block's, so that no kernel is compiled a second time."""
+    column: Array = np.array(values, dtype)
+    column.flags.writeable = False
+    return column
+
+
+def _as_block(history: dict[int, _Pair]) -> Pairs:
+    items = sorted(history)
+    pairs = [history[item] for item in items]
+    return Pairs(
+        indptr=_column([0, len(items)], np.int64),
+        items=_column(items, np.int32),
+        label=_column([pair.label for pair in pairs], np.int8),
+        confidence=_column([pair.confidence for pair in pairs], np.float32),
+        weak=_column([False] * len(items), bool),
+        rating=_column([pair.rating for pair in pairs], np.float32),
+        time=_column([pair.time for pair in pairs], np.int64),
+        user_ids=_NO_ID,
+        user_hash=_column([0], np.uint64),
+    )
+
+
+class Server:
+    def __init__(self, path: str) -> None:
+        self._packed = read_packed(path)
+        items = self._packed.items
+        self._ranker = Ranker(items, self._packed.plan)
+        fold_in = items.model.fold_in()
+        assert fold_in, "Only a model that can place a new user is packed."
+        self._fold_in = fold_in
+        self._fold_in_risk = items.risk.fold_in() if items.risk else None
+        self._item_ids = np.array(items.catalogue.item_ids.to_pylist(), object)
+        # An earlier release kept ids as the log spelt them, so an item is known by both spellings.
+        self._numbers = {self._packed.id_rule.make_id(item): number for number, item in enumerate(self._item_ids)}
+        self._numbers.pop(None, None)
+        self._numbers |= {item: number for number, item in enumerate(self._item_ids)}
+
+    def _find_item(self, item: object) -> int | None:
+        number = self._numbers.get(str(item))
+        return self._numbers.get(self._packed.id_rule.make_id(item)) if number is None else number
+
+    def _pair(self, label: str, confidence: float, rating: float, time: str) -> _Pair:
+        if label not in LABEL_NAMES:
+            raise ValueError(f"A label is one of {', '.join(LABEL_NAMES)}, not {label!r}.")
+        if not pd.isna(confidence) and not 0 <= confidence < np.inf:
+            raise ValueError(f"A confidence is finite and not below 0, not {confidence!r}.")
+        latest = self._packed.latest
+        return _Pair(
+            label=LABEL_NAMES.index(label) - 1,
+            confidence=1.0 if pd.isna(confidence) else confidence,
+            rating=self._packed.ratings[label] if pd.isna(rating) else rating,
+            time=latest if pd.isna(time) else min(pd.Timestamp(time).value // 1000, latest),
+        )
+
+    def _histories(self, rows: pd.DataFrame) -> dict[str, dict[int, _Pair]]:
+        """Each user's pairs by item. A pair's last row decides, and items that the model does not know are left out."""
+        histories: dict[str, dict[int, _Pair]] = {}
+        columns = (rows[name].tolist() if name in rows else [None] * len(rows) for name in _INPUTS)
+        for user, item, *meaning in zip(*columns, strict=True):
+            pair = self._pair(*meaning)
+            history = histories.setdefault(self._packed.id_rule.make_id(user) or _ANONYMOUS, {})
+            if (number := self._find_item(item)) is not None:
+                history[number] = pair
+        return histories or {_ANONYMOUS: {}}
+
+    def recommend(self, rows: pd.DataFrame, k: int | None = None) -> pd.DataFrame:
+        k = self._packed.plan.k if k is None else k
+        if not 1 <= k <= MOST_K:
+            raise ValueError(f"k is from 1 to {MOST_K}, not {k}.")
+        found: dict[str, list[object]] = {name: [] for name in _OUTPUTS}
+        for user, history in self._histories(rows).items():
+            pairs = _as_block(history)
+            block = UserSide(pairs, self._fold_in(pairs), self._fold_in_risk(pairs) if self._fold_in_risk else None)
+            (ranked,) = self._ranker.rank(np.zeros(1, np.int64), block, k)
+            size = int(np.count_nonzero(ranked.items[0, 0] >= 0))
+            found["user_id"] += [user] * size
+            found["rank"] += range(1, size + 1)
+            found["item_id"] += self._item_ids[ranked.items[0, 0, :size]].tolist()
+            found["score"] += ranked.scores[0, 0, :size].tolist()
+            found["source"] += ["model" if slot < ranked.from_model[0] else "fallback" for slot in range(size)]
+        return pd.DataFrame(found)

@@ -1,0 +1,1 @@
+"""Fitted models as they are stored: plain named values, and never pickle."""
