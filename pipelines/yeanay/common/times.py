@@ -25,15 +25,18 @@ def parse_time(value: Column, data_type: str, time_format: str | None) -> Column
     if time_format:
         attempts = (F.try_to_timestamp(value.cast("string"), F.lit(pattern)) for pattern in (time_format, FULL_TIME))
         return F.unix_micros(F.coalesce(*attempts))
-    # Spark would also read a bare time of day, as today's. Testing for ISO first spares a failed cast, which is slow.
-    is_iso = value.cast("string").substr(5, 1) == "-" if data_type == "string" else F.lit(False)
-    parsed = F.when(is_iso, F.unix_micros(value.cast("string").cast("timestamp")))
+    text = value.cast("string")
     count = value.cast("double")
     if data_type == "string":  # Whole numbers parse several times faster.
         count = F.coalesce(F.when(~value.contains("."), value.cast("long").cast("double")), count)
-    for bound, factor in _UNITS:
-        parsed = parsed.when(F.abs(count) < bound, F.rint(count * factor).cast("long"))
-    return parsed
+    unit = F.coalesce(*(F.when(F.abs(count) < bound, factor) for bound, factor in _UNITS))
+    of_count = F.rint(count * unit).cast("long")
+    if data_type != "string":
+        return of_count
+    # Spark would also read a bare time of day, as today's. Testing for a date also spares a failed cast, which is slow.
+    after_the_year = text.substr(5, 1)
+    with_dashes = F.when(after_the_year == "/", F.translate(text, "/", "-")).otherwise(text)
+    return F.when(after_the_year.isin("-", "/"), F.unix_micros(with_dashes.cast("timestamp"))).otherwise(of_count)
 
 
 def refuse_dates_as_numbers(name: str, sample: Sequence[object]) -> None:

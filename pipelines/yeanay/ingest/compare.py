@@ -106,13 +106,22 @@ class Comparison:
         counts = fullest.join(count_keys(ordinary), KEY, "left").select(KEY, lacking)
         return self.executors.stash(ordinary.union(take(repeats, counts, _raw(SOURCE))))
 
+    def _batches_within_reach(self, old: DataFrame) -> list[int]:
+        """Those that tonight's rows could repeat. Times alone are far quicker to compare than whole rows."""
+        if self.config.input.columns.time:
+            earliest = self._new.select(F.min(_part("time"))).collect()[0][0]
+            old = old.where(_part("time") >= earliest)
+        return [row[0] for row in old.select(_raw(BATCH)).distinct().collect()]
+
     def _repeating_stored(self, stored: DataFrame, old: DataFrame) -> set[str]:
         """The exports whose rows are added only where `events` lacks them."""
         dated = is_dated(self.config)
         in_doubt = {export for export, overlap in self._overlaps.items() if is_in_doubt(overlap, dated)}
         known = {export for export, overlap in self._overlaps.items() if overlap is not Overlap.NONE} - in_doubt
-        if not in_doubt or self._sample.empty:
+        batches = self._batches_within_reach(old) if in_doubt else []
+        if not batches or self._sample.empty:
             return known
+        old = self._identified(stored.where(F.col(BATCH).isin(batches)))
         keys = F.broadcast(self.executors.spark.createDataFrame(self._sample[["key"]].drop_duplicates()))
         found = self._sampled(old).join(keys, "key", "left_semi").groupBy("key").count().toArrow().to_pandas()
         if found.empty:

@@ -11,7 +11,7 @@ from yeanay.ingest.expressions import words_in
 from yeanay.ingest.labels import RAW, interpret, is_usable
 from yeanay.ingest.listing import HIVE_FOLDER
 from yeanay.ingest.multisets import KEY
-from yeanay.ingest.view import inputs_of, role_columns, rule_expressions
+from yeanay.ingest.view import as_number, inputs_of, role_columns, rule_expressions
 
 IS_USABLE = "is_usable"
 
@@ -24,7 +24,7 @@ def is_dated(config: Config) -> bool:
 def _plain_text(value: Column, config: Config) -> Column:
     """The same for 5, 5.0 and "5", and for True and "true"."""
     text = F.trim(value.cast("string"))
-    plain = F.coalesce(text.try_cast("double").cast("string"), F.lower(text))
+    plain = F.coalesce(as_number(text).cast("string"), F.lower(text))
     return F.when(~text.isin("", *config.input.missing_words), plain)
 
 

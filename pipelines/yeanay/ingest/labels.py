@@ -16,7 +16,7 @@ from yeanay.config.schema import Config, Rule
 from yeanay.config.sources import Input
 from yeanay.ingest.expressions import SAMPLE_ROWS
 from yeanay.ingest.ids import unless_missing, with_ids
-from yeanay.ingest.view import ID_ROLES, derived_view, not_finite, row_expressions, working
+from yeanay.ingest.view import ID_ROLES, as_number, derived_view, not_finite, row_expressions, working
 from yeanay_udfs.data.feedback import Rules
 from yeanay_udfs.runtime.arrays import NEGATIVE, NO_TIME, POSITIVE, UNKNOWN
 
@@ -116,7 +116,8 @@ def _add_confidence(meaning: _Meaning, config: Config) -> None:
 
 def _add_rating(meaning: _Meaning, source: Input) -> None:
     is_blank = meaning.is_blank("rating", source)
-    rating = meaning.add("rating", F.when(~is_blank, _value("rating").cast("double")))
+    number = as_number(_value("rating")) if meaning.type_of("rating") == "string" else _value("rating").cast("double")
+    rating = meaning.add("rating", F.when(~is_blank, number))
     meaning.problems.append((not_finite(rating) & ~is_blank, f"{source.columns.rating} is not a number"))
     meaning.columns["rating"] = rating.cast("float")
 

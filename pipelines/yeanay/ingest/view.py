@@ -14,6 +14,8 @@ from yeanay.ingest.ids import unless_missing
 
 ID_ROLES = ("user", "item", "event_id", "session")
 _FLOAT_MAX = 3e38
+# Not 1,234, whose comma may set off the thousands.
+_DECIMAL_COMMA = r"^\s*[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))\s*$"
 
 
 class Expression(NamedTuple):
@@ -24,6 +26,12 @@ class Expression(NamedTuple):
 def working(name: str) -> str:
     """A name for a working column. No log's column has it, since their spaces are stored as underscores."""
     return f"yeanay {name}"
+
+
+def as_number(text: Column) -> Column:
+    """NULL where the text is no number."""
+    with_point = F.when(text.rlike(_DECIMAL_COMMA), F.translate(text, ",", "."))
+    return F.coalesce(text.try_cast("double"), with_point.try_cast("double"))
 
 
 def not_finite(number: Column) -> Column:
@@ -83,7 +91,7 @@ class View:
         filled = {name: unless_missing(F.trim(column(name)), self.missing_words) for name in numbers}
         typed = self.rows
         if numbers:
-            as_numbers = {name: filled[name].try_cast("double") for name in numbers}
+            as_numbers = {name: as_number(filled[name]) for name in numbers}
             typed = typed.withColumns(as_numbers | {saved[name]: column(name) for name in numbers})
         values = {working(key): checked(typed, key, *expression) for key, expression in expressions.items()}
         values |= {parsed[name]: column(name) for name in numbers}

@@ -174,5 +174,7 @@ def _quiet_query_errors() -> Iterator[None]:
 def log_semantics(spark: SparkSession, timezone: str) -> Iterator[None]:
     """SQL over a log means the same in every session: a bad value is NULL, not an error, and the zone is the log's."""
     strictness = {"spark.sql.ansi.enabled": "false", "spark.sql.legacy.timeParserPolicy": "CORRECTED"}
-    with sql_settings(spark, strictness | {"spark.sql.session.timeZone": timezone}), _quiet_query_errors():
+    # The JVM never compiles a longer method, and the rules and ids can make one. Spark then generates smaller ones.
+    speed = {"spark.sql.codegen.hugeMethodLimit": "8000"}
+    with sql_settings(spark, strictness | speed | {"spark.sql.session.timeZone": timezone}), _quiet_query_errors():
         yield

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 
-from yeanay.common.columns import BATCH, ORIGIN
+from yeanay.common.columns import BATCH
 from yeanay.common.errors import YeanayError, first_line
 from yeanay.config.schema import Config
 from yeanay.spark.session import sql_settings
@@ -129,7 +129,7 @@ class Warehouse:
         writer: DataFrameWriter = rows.write.format("delta").mode(mode).options(**options)
         # Statistics on other columns would copy user ids into Delta's log, from where they cannot be erased.
         if BATCH in rows.columns:
-            writer = writer.option("delta.dataSkippingStatsColumns", f"{BATCH},{ORIGIN}")
+            writer = writer.option("delta.dataSkippingStatsColumns", BATCH)
         else:
             writer = writer.option("delta.dataSkippingNumIndexedCols", "0")
         try:

@@ -102,6 +102,7 @@ def test_times_in_every_unit_and_zone(read):
         "2024-03-01T12:00:00Z",
         "2024-03-01 07:00:00-05:00",
         "2024-03-01 21:00:00",
+        "2024/03/01 21:00",
     ]
     rows = read({"log.csv": HEADER + "".join(f"u,i,view,{time}\n" for time in times)}, "input.timezone=Asia/Tokyo")
     assert {row.time for row in rows} == {NOON * 10**6}
@@ -133,6 +134,13 @@ def test_text_is_a_number_only_where_the_sql_uses_it_as_one(read):
     text = "user,code,event,time,invoice,played,length,Star Rating\n" + "".join(f"u,007,e,1,{row}\n" for row in rows)
     found = read({"log.csv": text}, rules, "input.derive.item=upper(code)", "input.where=code > 0")
     assert meaning(found) == [("u", "007", rule, 10**6) for rule in range(5)]
+
+
+def test_a_decimal_comma_is_read_unless_it_may_set_off_thousands(read):
+    text = "user;item;event;time;stars\n" + "".join(f"u;i;e;1;{stars}\n" for stars in ("3,5", "0,125", "2", "1,250"))
+    rows = read({"log.csv": text}, "input.columns.rating=stars", "labels=[{when: stars > 3, label: positive}]")
+    assert [(row.rating, row.rule) for row in rows[:3]] == [(3.5, 0), (0.125, 1), (2, 1)]
+    assert rows[3][PROBLEM] == "stars is not a number"
 
 
 def test_each_bad_row_gets_its_reason(read):
