@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from yeanay.common.columns import BATCH, ORIGIN, SOURCE, column
 from yeanay.config.schema import Config
 from yeanay.ingest.identity import IS_USABLE, identified, is_dated
-from yeanay.ingest.labels import RAW
+from yeanay.ingest.labels import RAW, interpret
 from yeanay.ingest.multisets import COUNT, KEY, count_keys, surplus, take, without
 from yeanay.ingest.period import period_start
 from yeanay.ingest.plan import Overlap, Plan, Scope
@@ -106,24 +107,26 @@ class Comparison:
         counts = fullest.join(count_keys(ordinary), KEY, "left").select(KEY, lacking)
         return self.executors.stash(ordinary.union(take(repeats, counts, _raw(SOURCE))))
 
-    def _batches_within_reach(self, old: DataFrame) -> list[int]:
-        """Those that tonight's rows could repeat. Times alone are far quicker to compare than whole rows."""
-        if self.config.input.columns.time:
-            earliest = self._new.select(F.min(_part("time"))).collect()[0][0]
-            old = old.where(_part("time") >= earliest)
-        return [row[0] for row in old.select(_raw(BATCH)).distinct().collect()]
+    def _in_sample(self, rows: DataFrame, name: str) -> DataFrame:
+        values = self.executors.spark.createDataFrame(pa.table({name: self._sample[name].unique()}))
+        return rows.join(F.broadcast(values), name, "left_semi")
 
-    def _repeating_stored(self, stored: DataFrame, old: DataFrame) -> set[str]:
+    def _at_sampled_times(self, stored: DataFrame) -> DataFrame:
+        """The stored rows that the sample could repeat. Times alone are far quicker to compare than whole rows."""
+        if "time" not in self._sample:
+            return stored
+        log = interpret(stored, self.config, check_times=False)
+        return self.executors.stash(self._in_sample(log, "time").select(f"{RAW}.*"))
+
+    def _repeating_stored(self, stored: DataFrame) -> set[str]:
         """The exports whose rows are added only where `events` lacks them."""
         dated = is_dated(self.config)
         in_doubt = {export for export, overlap in self._overlaps.items() if is_in_doubt(overlap, dated)}
         known = {export for export, overlap in self._overlaps.items() if overlap is not Overlap.NONE} - in_doubt
-        batches = self._batches_within_reach(old) if in_doubt else []
-        if not batches or self._sample.empty:
+        if not in_doubt or self._sample.empty:
             return known
-        old = self._identified(stored.where(F.col(BATCH).isin(batches)))
-        keys = F.broadcast(self.executors.spark.createDataFrame(self._sample[["key"]].drop_duplicates()))
-        found = self._sampled(old).join(keys, "key", "left_semi").groupBy("key").count().toArrow().to_pandas()
+        old = self._sampled(self._identified(self._at_sampled_times(stored)))
+        found = self._in_sample(old, "key").groupBy("key").count().toArrow().to_pandas()
         if found.empty:
             return known
         rows: dict[str, float] = defaultdict(float)
@@ -168,10 +171,10 @@ class Comparison:
         """Tonight's rows that are not stored, and the stored rows that they replace."""
         if not self.plan.replace and set(self._overlaps.values()) <= {Overlap.NONE}:
             return present, None
-        old = self._identified(stored)
-        repeating = self._repeating_stored(stored, old)
+        repeating = self._repeating_stored(stored)
         if not repeating and not self.plan.replace:
             return present, None
+        old = self._identified(stored)
         repeats = present.where(self._is_from(repeating))
         differences = surplus(old, repeats)
         differences = self.executors.stash(differences if self.plan.replace else differences.where(F.col(COUNT) < 0))

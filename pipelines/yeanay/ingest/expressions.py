@@ -55,7 +55,8 @@ def tested_for_null(texts: Iterable[str]) -> set[str]:
 
 
 def invalid_sql(key: str, text: str, error: Exception) -> YeanayError:
-    problem = re.sub(r"^\[[\w.]+\] ", "", first_line(error))
+    # Without Spark's error class, or all that a failed job says before the cause.
+    problem = re.sub(r"^\[[\w.]+\] |^.*Exception: ", "", first_line(error))
     return YeanayError(f'{key}, "{text}", is not valid SQL for this log: {problem}.')
 
 

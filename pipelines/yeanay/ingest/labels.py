@@ -141,7 +141,7 @@ def _check_times(rows: DataFrame, source: Input) -> None:
                 f"{first_line(error)}."
             ) from None
     elif source.columns.time not in source.derive:
-        sample = rows.select(_value("time")).limit(SAMPLE_ROWS).collect()
+        sample = rows.select(_value("time").cast("string")).limit(SAMPLE_ROWS).collect()
         refuse_dates_as_numbers(str(source.columns.time), [row[0] for row in sample])
 
 

@@ -4,6 +4,8 @@ import gzip
 from datetime import UTC, datetime
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from support import shop_config
@@ -106,6 +108,13 @@ def test_times_in_every_unit_and_zone(read):
     ]
     rows = read({"log.csv": HEADER + "".join(f"u,i,view,{time}\n" for time in times)}, "input.timezone=Asia/Tokyo")
     assert {row.time for row in rows} == {NOON * 10**6}
+
+
+def test_a_placeholder_at_the_edge_of_the_calendar_is_read(site):
+    times = pa.array([datetime.min, datetime(2024, 3, 1), datetime.max], pa.timestamp("us", "UTC"))
+    log = pa.table({"user": ["u"] * 3, "item": ["i"] * 3, "event": ["view"] * 3, "time": times})
+    pq.write_table(log, site.logs / "log.parquet")
+    assert site.night() == {"accepted": 3}
 
 
 def test_day_and_month_are_never_guessed(read):
