@@ -45,7 +45,7 @@ def rule_table(config: Config, as_of: int) -> Rules:
         label=np.array([LABELS[rule.label] for rule in rules], np.int8),
         weak=np.array([rule.weak for rule in rules]),
         confidence=fixed,
-        cap=float(config.confidence.cap or max(10, 5 * fixed.max())),
+        cap=config.confidence.cap or max(10.0, 5 * float(fixed.max())),
         half_life=float(microseconds(half_life)) if half_life else 0.0,
         as_of=as_of,
         since=as_of - microseconds(config.window) if config.window else NO_TIME,

@@ -92,7 +92,7 @@ def repeating_stored(sample: pd.DataFrame, overlaps: Mapping[str, Overlap], stor
     """Of the exports in doubt, those that largely repeat what is stored, alone or together."""
     in_doubt = [export for export, overlap in overlaps.items() if is_in_doubt(overlap, is_dated)]
     rows = _with_place(sample[sample["export"].isin(in_doubt)])
-    rows["is_repeat"] = rows["place"] < rows["key"].map(stored.counts).fillna(0)
+    rows["is_repeat"] = rows["place"] < stored.counts.reindex(rows["key"], fill_value=0).to_numpy()
     stored_rows: dict[str, float] = {}
     for export, count in stored.rows.items():
         log = _log_of(export, is_dated)

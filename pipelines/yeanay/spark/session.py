@@ -56,7 +56,7 @@ _JVM_OPTIONS = (
 def _launch_jvm(settings: Mapping[str, str]) -> None:
     """The JVM and its Python workers keep the output that they are born with, so they are born writing to a file."""
     if not shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if os.environ.get("JAVA_HOME") else None):
-        raise YeanayError("Java was not found: install Java 17 or 21, and put it on PATH or set JAVA_HOME.")
+        raise YeanayError("Java was not found: install Java 17, 21 or 25, and put it on PATH or set JAVA_HOME.")
     log_path = os.environ.get("YEANAY_SPARK_LOG")
     with open(log_path, "a+b") if log_path else tempfile.TemporaryFile() as log:
         sys.stdout.flush()
@@ -70,7 +70,7 @@ def _launch_jvm(settings: Mapping[str, str]) -> None:
         except PySparkException:
             log.seek(0)
             said = [line for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()]
-            raise YeanayError(f"Spark did not start (it needs Java 17 or 21): {' '.join(said[-2:])}") from None
+            raise YeanayError(f"Spark did not start (it needs Java 17, 21 or 25): {' '.join(said[-2:])}") from None
         finally:
             if blas_threads is None:
                 del os.environ["OPENBLAS_NUM_THREADS"]
