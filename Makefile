@@ -21,7 +21,7 @@ test: setup
 test-quick: setup
 	$(BIN)/pytest -m "not slow and not spark"
 
-# A standalone cluster, a Spark Connect server, runs that are killed, and what earlier releases stored.
+# A standalone cluster, a Spark Connect server, runs that are killed, long histories, and what earlier releases stored.
 test-slow: setup
 	$(BIN)/pytest -m slow
 

@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import SparkSession
 
-from common import data_path, print_table
+from common import print_table
+from logs import LABELS, news, retail, tweets, video
 from yeanay.common.columns import BATCH
 from yeanay.config.loading import load_config
 from yeanay.config.schema import Config
@@ -35,42 +36,12 @@ NIGHTS = 10
 FAULTY_NIGHTS = (1, 8)  # the first with a published run before it, and one with a week of them
 SETTINGS = {
     "input": {"table": "events", "columns": {"user": "user", "item": "item", "time": "time"}},
-    "labels": [{"when": "sign > 0", "label": "positive"}, {"when": "sign < 0", "label": "negative"}],
+    "labels": LABELS,
     "models": {"signed_als": {"rank": 8, "epochs": 2}},
     "split": {"validation": 0.1, "test": 0},
     "recommend": {"model": "signed_als", "caution": 0},
     "partitions": 1,
 }
-
-
-def as_log(user: pd.Series, item: pd.Series, seconds: pd.Series, sign: np.ndarray | int) -> pd.DataFrame:
-    return pd.DataFrame({"user": user.astype(str), "item": item.astype(str), "time": seconds, "sign": sign})
-
-
-def retail() -> pd.DataFrame:
-    rows = pd.read_csv(data_path("online-retail/online_retail.csv.gz"), dtype=str).dropna(subset=["CustomerID"])
-    seconds = pd.to_datetime(rows["InvoiceDate"]).astype("datetime64[s]").astype("int64")
-    is_return = rows["InvoiceNo"].str.startswith("C")
-    return as_log(rows["CustomerID"], rows["StockCode"].str.upper(), seconds, np.where(is_return, -1, 1))
-
-
-def video() -> pd.DataFrame:
-    rows = pd.read_csv(data_path("kuairand/log.csv.gz"))
-    is_liked = rows[["is_like", "is_follow", "is_forward", "long_view"]].any(axis=1)
-    sign = np.select([rows["is_hate"] == 1, is_liked, rows["play_time_ms"] < 3000], [-1, 1, -1], 0)
-    return as_log(rows["user_id"], rows["video_id"], rows["time_ms"] // 1000, sign)
-
-
-def tweets() -> pd.DataFrame:
-    path = data_path("movietweetings/ratings.dat.gz")
-    rows = pd.read_csv(path, sep="::", engine="python", names=["user", "item", "rating", "time"], dtype={"item": str})
-    sign = np.select([rows["rating"] >= 8, rows["rating"] <= 4], [1, -1], 0)
-    return as_log(rows["user"], rows["item"], rows["time"], sign)
-
-
-def news() -> pd.DataFrame:
-    rows = pd.read_csv(data_path("news/clicks.csv.gz"))
-    return as_log(rows["user_id"], rows["item_id"], rows["time_ms"] // 1000, 1)
 
 
 # name: (reader, the last day that the log covers in full)

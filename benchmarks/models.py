@@ -17,7 +17,7 @@ from movielens import HEADER, scores
 from yeanay.dataset.blocks import Dataset
 from yeanay.models.similarity import Measure, SimilarItems
 from yeanay.scoring.prediction import Predictor
-from yeanay_udfs.data.splits import TEST, TRAIN, VALIDATION, EventParts, split_events
+from yeanay_udfs.data.splits import TEST, TRAIN, VALIDATION, Cuts, EventParts, split_events
 from yeanay_udfs.native.randomness import stream
 
 FILMS = [1, 260, 858, 1219, 1210, 597, 2571, 364, 1214, 904]
@@ -37,7 +37,7 @@ def use_fold(data: Dataset, fold: int) -> None:
     """Hold out the pairs whose hash lies in this fifth, so that five folds cover every pair once."""
 
     def split(events):
-        parts = split_events(events, by="random", cuts=(fold / 5, (fold + 1) / 5), seed=stream(0)).parts
+        parts = split_events(events, by="random", cuts=Cuts(fold / 5, (fold + 1) / 5), seed=stream(0)).parts
         return EventParts.of(events, np.where(parts == VALIDATION, TEST, TRAIN).astype(np.int8))
 
     for cached in ("training", "holdouts"):

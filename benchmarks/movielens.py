@@ -16,6 +16,8 @@ from yeanay.dataset.blocks import Dataset
 from yeanay.evaluation.metrics import measure
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted
+from yeanay_udfs.data.pairs import summarise
+from yeanay_udfs.data.times import ALL_TIME
 
 FIGURES = [("precision", 3), ("precision", 5), ("fdr", 3), ("fdr", 5), ("ndcg", 10)]
 HEADER = ["P@3", "P@5", "FDR@3", "FDR@5", "nDCG@10"]
@@ -35,11 +37,13 @@ def scores(
 def all_liked(training: Feedback) -> Feedback:
     """The same training pairs, each read as a like."""
 
-    def relabel(block, pairs):
-        counts = {name: pairs[name].sum(axis=-1, keepdims=True) * [0, 0, 1] for name in ("label_counts", "item_counts")}
-        return pairs | counts | {name: np.ones_like(pairs[name]) for name in ("label", "confidence")}
+    item_count = training.item_count
 
-    return replace(training, pairs=training.executors.map(relabel, training.pairs))
+    def relabel(pairs):
+        liked = replace(pairs, label=np.ones_like(pairs.label), confidence=np.ones_like(pairs.confidence))
+        return liked, summarise(liked, item_count, ALL_TIME)
+
+    return replace(training, resolved=training.executors.map(relabel, training.pairs))
 
 
 def founding(data: Dataset, seed: int) -> dict[str, list[float]]:

@@ -10,7 +10,7 @@ import tempfile
 import yeanay
 from common import print_table, real_config
 
-MODELS = "models={als: {}, bpr: {}, plain_bpr: {type: bpr, negatives: false}}"
+MODELS = "models={blend: {}, als: {}, bpr: {}, plain_bpr: {type: bpr, negatives: false}}"
 RANDOM_SPLIT = "split={by: random, validation: 0.1, test: 0.2}"
 SPLITS = {"ML-1M": [RANDOM_SPLIT], "Online Retail": [], "KuaiRand": [], "MovieTweetings": [RANDOM_SPLIT]}
 

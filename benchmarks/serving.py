@@ -10,7 +10,7 @@ from common import mean_ndcg, model, packed, print_table, real_config, served
 from yeanay.dataset.blocks import Dataset
 from yeanay.scoring import ranking
 
-KINDS = ("bpr", "signed_als", "item_knn")
+KINDS = ("blend", "bpr", "signed_als", "item_knn")
 
 
 def histories(data: Dataset) -> pd.DataFrame:

@@ -16,12 +16,12 @@ split: {by: random, validation: 0, test: 0.2}
 models:
   als: {}
   # Leans harder on the dislikes than the defaults do.
-  bpr: {liked_over_rejected: 1.6, unseen_over_rejected: 0.5}
+  bpr: {few_likes: 0, liked_over_rejected: 1.6, unseen_over_rejected: 0.5}
   plain_bpr: {type: bpr, negatives: false}
   blend:
     members:
       ease: {regularization: 800, negative_target: -2}
-      bpr: {rank: 128, epochs: 60, liked_over_rejected: 0.2, unseen_over_rejected: 0.02}
+      bpr: {rank: 128, epochs: 60, few_likes: 0, liked_over_rejected: 0.2, unseen_over_rejected: 0.02}
     weights: {ease: 4}
 evaluate: {k: [3, 5, 10]}
 recommend: {k: 10, model: blend, caution: 6}

@@ -12,8 +12,9 @@ input:
 labels:
   - {when: "InvoiceNo LIKE 'C%'", label: negative, confidence: "abs(Quantity)", weak: true}
   - {when: "Quantity > 0", label: positive, confidence: Quantity, weak: true}
-split: {by: time, validation: 14d, test: 14d}
+horizon: 14d
 models:
+  blend: {}
   als: {}
   bpr: {}
   plain_bpr: {type: bpr, negatives: false}

@@ -11,8 +11,9 @@ labels:
   - {when: "long_view = 1", label: positive, weak: true}
   - {when: "play_time_ms < 3000", label: negative, confidence: 0.5, weak: true}
   - {label: unknown}
-split: {by: time, validation: 2d, test: 2d}
+horizon: 1d
 models:
+  blend: {}
   als: {}
   bpr: {}
 recommend: {k: 10, model: best, caution: auto}

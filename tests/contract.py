@@ -10,6 +10,15 @@ from yeanay.scoring import ranking
 
 MODELS = {
     "popularity": {},
+    "trending": {},
+    "neighbours": {},
+    "next_item": {},
+    "graph_filter": {"rank": 16},
+    "learned_blend": {
+        "type": "blend",
+        "members": {"trending": {}, "neighbours": {}, "item_knn": {}, "signed_als": {"rank": 4, "epochs": 1}},
+        "weights": "learned",
+    },
     "als": {"rank": 8, "epochs": 4},
     "signed_als": {"rank": 8, "epochs": 3},
     "bpr": {"rank": 8, "epochs": 12},
@@ -28,8 +37,8 @@ MODELS = {
     "mf_by_als": {"type": "mf", "solver": "als", "rank": 4, "epochs": 2, "temporal": True, "confidence": True},
     "explicit_als": {"type": "als", "explicit": True, "rank": 4, "epochs": 2},
 }
-# These are not built to tell what a user will meet next; test_prediction.py and test_rules.py hold them to their tasks.
-NO_RANKING_FLOOR = {"buy_again", "baseline", "mf", "mf_by_als", "explicit_als"}
+# These are not built to find lasting tastes. Other tests hold them to their own tasks.
+NO_RANKING_FLOOR = {"trending", "next_item", "buy_again", "baseline", "mf", "mf_by_als", "explicit_als"}
 
 
 def fit(name, feedback, **changes):

@@ -58,7 +58,7 @@ def random_labels(random, users, items, density=0.4):
     return np.where(random.random((users, items)) < density, labels, ABSENT)
 
 
-def as_pairs(labels, ratings=None, confidence=1.0):
+def as_pairs(labels, ratings=None, confidence=1.0, times=None):
     """The block that holds a dense matrix of labels."""
     users, items = np.nonzero(labels != ABSENT)
     ids = pa.array([f"u{user:04}" for user in range(len(labels))], pa.large_string())
@@ -69,7 +69,7 @@ def as_pairs(labels, ratings=None, confidence=1.0):
         confidence=np.broadcast_to(confidence, labels.shape)[users, items].astype(np.float32),
         weak=np.zeros(len(users), bool),
         rating=np.empty(0, np.float32) if ratings is None else ratings[users, items].astype(np.float32),
-        time=np.empty(0, np.int64),
+        time=np.empty(0, np.int64) if times is None else times[users, items].astype(np.int64),
         user_ids=ids,
         user_hash=hash_ids(ids),
     )

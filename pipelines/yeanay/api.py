@@ -19,6 +19,7 @@ from yeanay.common.times import parse_time, to_microseconds
 from yeanay.config.loading import load_config
 from yeanay.config.schema import Config, Similar
 from yeanay.dataset.blocks import Dataset
+from yeanay.evaluation.backtest import run_backtest
 from yeanay.evaluation.comparison import Comparison
 from yeanay.evaluation.experiment import dataset_for, evaluate_models, metric_rows
 from yeanay.feedback import Feedback
@@ -35,6 +36,7 @@ from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics
 
 Settings = Mapping[str, Any]
+_DEFAULT_MODELS: Mapping[str, Settings | None] = {"blend": {}}
 _INPUT_KEYS = ("derive", "where", "time_format", "timezone", "float_ids")
 
 
@@ -159,19 +161,31 @@ class Log:
 
     def evaluate(
         self,
-        models: Mapping[str, Settings | None],
+        models: Mapping[str, Settings | None] = _DEFAULT_MODELS,
         *,
         k: int | None = None,
         caution: float | Literal["auto"] | None = None,
     ) -> Evaluation:
-        """Fit each model on the training split, and measure it beside popularity. Settings are as under `models`."""
+        """Fit each model on the training split, and measure it beside the baselines. Settings are as under `models`."""
         # With no validation to choose on, the first model is the winner.
-        named = None if self._config.split.validation else next(iter(models), "popularity")
+        named = None if self._config.split.has_validation else next(iter(models), "popularity")
         config = self._with_models(models, k=k, caution=caution, model=named)
         results = evaluate_models(self._dataset, config)
         return Evaluation(config, results.comparison, results.prediction)
 
-    def fit(self, type: str = "bpr", **settings: Any) -> "Recommender":
+    def backtest(
+        self,
+        models: Mapping[str, Settings | None] = _DEFAULT_MODELS,
+        *,
+        nights: int = 3,
+        k: int | None = None,
+        caution: float | None = None,
+    ) -> pd.DataFrame:
+        """Replay the last horizons, as `yeanay backtest` does. A row with `against` is a paired difference."""
+        config = self._with_models(models, k=k, caution=caution, model="popularity")
+        return pd.DataFrame(run_backtest(self._dataset, config, nights).rows())
+
+    def fit(self, type: str = "blend", **settings: Any) -> "Recommender":
         """A model of this type, fitted on everything."""
         config = self._with_models({type: settings}, model=type)
         model = config.models[type]
@@ -180,7 +194,7 @@ class Log:
 
     def similar_items(self, k: int = 20, **settings: Any) -> DataFrame:
         """From the neighbourhood engine. Settings are as under `similar`: `measure`, `shrinkage` and so on."""
-        config = load_config(self._settings | {"recommend": {"model": "bpr"}, "similar": {"k": k, **settings}})
+        config = load_config(self._settings | {"recommend": {"model": "popularity"}, "similar": {"k": k, **settings}})
         assert config.similar is not None
         return SimilarItems.by_measure(self._dataset.everything, config.similar, config.similar.k).to_frame()
 
@@ -210,7 +224,7 @@ class Recommender:
         settings = self._log._with_models({}, model="popularity", k=k, caution=caution, because=because).recommend
         if settings.caution == "auto":
             raise YeanayError("caution is a number here: `Log.evaluate(...).caution` is the one that auto chooses.")
-        risk = self._risk if caution else None
+        risk = self._risk if caution and not self._fitted.items.has_own_risk else None
         return ranking.recommend(self._feedback, self._fitted, settings, risk, caution).to_frame()
 
     def similar_items(self, k: int = 20) -> DataFrame:

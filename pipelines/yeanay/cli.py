@@ -7,6 +7,7 @@ import re
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -28,6 +29,7 @@ _COMMANDS = {
     "predict": "write the published model's `predictions` for given pairs",
     "rollback": "publish an earlier model again, under today's dislikes and erasures",
     "forget": "erase users from every table, stored model and report",
+    "backtest": "replay the last nights, and score each model on what people did next",
     "tune": "search the models' settings on validation, and print the YAML to paste",
 }
 _SPARK_MODULE = re.compile("pyspark|py4j")
@@ -60,6 +62,8 @@ def _add_options(name: str, command: argparse.ArgumentParser) -> None:
         add("--model", action="append", metavar="NAME", help="tune only this model (may be repeated)")
         add("--trials", type=_positive, metavar="N", help="trials for each model (default: 20, unless --time is given)")
         add("--time", metavar="DURATION", help="start no trial after this long, such as 30m")
+    if name == "backtest":
+        add("--nights", type=_positive, default=3, metavar="N", help="how many horizons (default: %(default)s)")
     if name == "predict":
         add("--pairs", metavar="PATH", help="short for --set predict.pairs.path=PATH")
     if name == "rollback":
@@ -107,6 +111,10 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         from yeanay.commands.tune import tune
 
         tune(config, as_of=arguments.as_of, models=arguments.model, trials=arguments.trials, budget=arguments.time)
+    elif arguments.command == "backtest":
+        from yeanay.commands.backtest import backtest
+
+        backtest(config, nights=arguments.nights, as_of=arguments.as_of)
     elif arguments.command == "rollback":
         from yeanay.commands.rollback import rollback
 
@@ -157,6 +165,8 @@ def _explain(error: BaseException) -> str | None:
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    # It is about pandas UDFs and toPandas, and the commands exchange only Arrow with Spark.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, _terminated)
     try:

@@ -1,11 +1,12 @@
 """Labelled pairs in blocks of users: what models train on and are scored against."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate
-from typing import NamedTuple
+from operator import add
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,17 +22,20 @@ from yeanay_udfs.data.feedback import Rules
 from yeanay_udfs.data.ids import IdRule
 from yeanay_udfs.data.pairs import LABEL_NAMES, ItemCounts, Pairs, PairSummary, count_recent_positives, feedback_rows
 from yeanay_udfs.data.splits import EventParts
-from yeanay_udfs.data.times import DAY, Span, join_spans
+from yeanay_udfs.data.times import DAY, Clock, Span, join_spans
+from yeanay_udfs.data.trends import HALF_LIVES, Trends, count_trends
 from yeanay_udfs.data.values import ValueKind, sum_values
 from yeanay_udfs.data.weights import Weighting, sum_like_weights
 from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, Array
 from yeanay_udfs.runtime.blocks import Blocks, Numbers, sum_arrays
 from yeanay_udfs.runtime.tasks import bind
 
+Result = TypeVar("Result")
 _HEAD_SHARE = 0.2
-# With recency, a pair's weight falls towards a tenth, halving the rest in every sixteenth of the log's span.
-_HALF_LIFE_SHARE = 1 / 16
+# With recency, a pair's weight falls towards a tenth, halving the rest every four horizons.
+_HALF_LIFE_HORIZONS = 4
 _OLDEST_WEIGHT = 0.1
+_TRENDING_HALF_LIFE = 0.1  # horizons
 _SCHEMA = "user_id string, item_id string, label string, confidence float, weak boolean, rating float, time timestamp"
 
 
@@ -68,7 +72,16 @@ class Origin:
     id_types: dict[str, str]  # the Spark types of `user_id` and `item_id` in the log
     id_rule: IdRule
     roles: frozenset[str]  # which of `input.columns` the log has
-    window: timedelta | None  # of the popularity list
+    horizon: int  # microseconds; 0 in a log without times
+    fallback_half_life: timedelta | None  # that of the `trending` model
+    excluded_labels: tuple[int, ...]  # of the pairs whose item may not be listed again
+
+
+class Rehearsal(NamedTuple):
+    """An earlier stand-in for a fit: what was known at a cut, and the pairs that followed, over the same catalogue."""
+
+    known: "Feedback"
+    later: "Feedback"
 
 
 @dataclass(frozen=True)
@@ -77,6 +90,15 @@ class Feedback(Origin):
     split: Blocks[EventParts] | None  # where it is set, only one part of `events` is this feedback's
     item_ids: pa.Array  # the catalogue: in text order, or a stored model's
     find_blocked: Callable[["Feedback"], Array]
+    rehearse: Callable[["Feedback"], list[Rehearsal]]  # the newest first; they hold none but this feedback's events
+    _memory: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def remember(self, key: Hashable, work: Callable[[], Result]) -> Result:
+        """Do the work once for this feedback, however many models ask for it."""
+        if key not in self._memory:
+            self._memory[key] = work()
+        result: Result = self._memory[key]
+        return result
 
     @property
     def pairs(self) -> Blocks[Pairs]:
@@ -132,6 +154,14 @@ class Feedback(Origin):
         return self.span.last if self.span else 0
 
     @property
+    def clock(self) -> Clock:
+        return Clock(self.latest, self.horizon) if self.span else Clock()
+
+    @property
+    def allows_repeats(self) -> bool:
+        return POSITIVE not in self.excluded_labels
+
+    @property
     def confidence_scale(self) -> float:
         """Turns a confidence into a weight, so that the positives average 1."""
         return self._scale_for(sum(summary.like_confidence for summary in self.summaries))
@@ -150,7 +180,7 @@ class Feedback(Origin):
         """The unscaled weights of the likes, lowered by their age where the log has more than one time."""
         if self.span is None or self.span.first == self.span.last:
             return Weighting()
-        half_life = (self.span.last - self.span.first) * _HALF_LIFE_SHARE
+        half_life = float(self.horizon * _HALF_LIFE_HORIZONS)
         return Weighting(latest=self.span.last, half_life=half_life, floor=_OLDEST_WEIGHT)
 
     def weighting(self, negatives: bool, recency: bool) -> Weighting:
@@ -201,13 +231,44 @@ class Feedback(Origin):
 
     def popularity(self, window: timedelta | None) -> Array:
         """Each item's positives within the window, plus a fraction for its all-time count, which breaks ties."""
-        all_time = self.item_likes.astype(np.float32)
         if self.span is None:
-            return all_time
+            return self.item_likes.astype(np.float32)
         first, last = self.span
         length = microseconds(window) if window else min(max((last - first) // 10, DAY), 28 * DAY)
         recent = self.executors.map(count_recent_positives, self.pairs, since=last - length, item_count=self.item_count)
-        scores: Array = (sum_arrays(recent) + all_time / (all_time.max() + 1)).astype(np.float32)
+        return self._with_ties_broken(sum_arrays(recent))
+
+    def trends(self, negatives: bool = True, half_lives: tuple[float, ...] = HALF_LIVES) -> Trends | None:
+        """None in a log without times."""
+        span = self.span
+        if span is None:
+            return None
+
+        def count() -> Trends:
+            blocks = self.executors.map(
+                count_trends,
+                self.pairs,
+                clock=self.clock,
+                span=span,
+                half_lives=half_lives,
+                negatives=negatives,
+                item_count=self.item_count,
+            )
+            return reduce(add, blocks.each())
+
+        return self.remember(("trends", negatives, half_lives), count)
+
+    def trending(self, half_life: timedelta | None) -> Array:
+        """Each item's likes, halved for each half-life of their age, plus a fraction for its all-time count."""
+        horizons = microseconds(half_life) / self.horizon if half_life and self.horizon else _TRENDING_HALF_LIFE
+        half_lives = HALF_LIVES if horizons in HALF_LIVES else (horizons,)  # A blend needs those anyway.
+        trends = self.trends(half_lives=half_lives)
+        if trends is None:
+            return self.item_likes.astype(np.float32)
+        return self._with_ties_broken(trends.likes[half_lives.index(horizons)])
+
+    def _with_ties_broken(self, recent_likes: Array) -> Array:
+        scores: Array = (recent_likes + self.item_likes / (self.item_likes.max() + 1)).astype(np.float32)
         return scores
 
     @cached_property
@@ -217,7 +278,7 @@ class Feedback(Origin):
 
     @cached_property
     def catalogue(self) -> Blocks[Catalogue]:
-        popularity = self.popularity(self.window)
+        popularity = self.trending(self.fallback_half_life)
         order = np.argsort(-popularity, kind="stable").astype(np.int32)
         head = np.argsort(-self.item_likes, kind="stable")[: int(np.ceil(_HEAD_SHARE * self.item_count))]
         in_tail = np.ones(self.item_count, np.int8)

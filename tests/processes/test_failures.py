@@ -106,6 +106,7 @@ def test_a_task_that_keeps_failing_is_one_line_that_names_its_error(executors):
     assert spark_failure(failure.value) == "A task failed: ValueError: could not convert string to float: 'planted'"
 
 
+@pytest.mark.slow
 def test_a_tracking_server_lost_mid_run_costs_no_result(
     spark, write_config, environment, tracking_uri, tmp_path, monkeypatch, capsys
 ):

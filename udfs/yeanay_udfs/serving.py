@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from yeanay_udfs.data.pairs import LABEL_NAMES, Pairs
+from yeanay_udfs.data.pairs import LABEL_NAMES, Pairs, Visits
 from yeanay_udfs.ranking.ranker import Ranker, UserSide
-from yeanay_udfs.runtime.arrays import Array
+from yeanay_udfs.runtime.arrays import POSITIVE, Array, starts_after
 from yeanay_udfs.stored.packed import read_packed
 
 MOST_K = 1000
@@ -27,6 +27,7 @@ class _Pair(NamedTuple):
     confidence: float
     rating: float
     time: int
+    visits: frozenset[int] = frozenset()  # the times of all its positive rows
 
 
 def _column(values: object, dtype: type) -> Array:
@@ -34,6 +35,12 @@ def _column(values: object, dtype: type) -> Array:
     column: Array = np.array(values, dtype)
     column.flags.writeable = False
     return column
+
+
+def _visits(pairs: list[_Pair]) -> Visits:
+    times = [sorted(pair.visits) if pair.label == POSITIVE else [] for pair in pairs]
+    sizes = np.array([len(own) for own in times], np.int64)
+    return Visits(starts_after(sizes), np.array([time for own in times for time in own], np.int64))
 
 
 def _as_block(history: dict[int, _Pair]) -> Pairs:
@@ -49,6 +56,7 @@ def _as_block(history: dict[int, _Pair]) -> Pairs:
         time=_column([pair.time for pair in pairs], np.int64),
         user_ids=_NO_ID,
         user_hash=_column([0], np.uint64),
+        repeats=_visits(pairs),
     )
 
 
@@ -76,12 +84,11 @@ class Server:
             raise ValueError(f"A label is one of {', '.join(LABEL_NAMES)}, not {label!r}.")
         if not pd.isna(confidence) and not 0 <= confidence < np.inf:
             raise ValueError(f"A confidence is finite and not below 0, not {confidence!r}.")
-        latest = self._packed.latest
         return _Pair(
             label=LABEL_NAMES.index(label) - 1,
             confidence=1.0 if pd.isna(confidence) else confidence,
             rating=self._packed.ratings[label] if pd.isna(rating) else rating,
-            time=latest if pd.isna(time) else min(pd.Timestamp(time).value // 1000, latest),
+            time=self._packed.latest if pd.isna(time) else pd.Timestamp(time).value // 1000,
         )
 
     def _histories(self, rows: pd.DataFrame) -> dict[str, dict[int, _Pair]]:
@@ -92,7 +99,8 @@ class Server:
             pair = self._pair(*meaning)
             history = histories.setdefault(self._packed.id_rule.make_id(user) or _ANONYMOUS, {})
             if (number := self._find_item(item)) is not None:
-                history[number] = pair
+                visits = history[number].visits if number in history else frozenset()
+                history[number] = pair._replace(visits=visits | {pair.time} if pair.label == POSITIVE else visits)
         return histories or {_ANONYMOUS: {}}
 
     def recommend(self, rows: pd.DataFrame, k: int | None = None) -> pd.DataFrame:

@@ -17,10 +17,10 @@ labels:
   - {event: purchase, label: positive}
   - {event: refund, label: negative}
   - {event: view, label: unknown}
-split: {by: time, validation: 14d, test: 14d}
+horizon: 14d  # How long a night's lists are in use.
 models:
+  blend: {}
   bpr: {rank: 16, epochs: 15}
-  likes_only_bpr: {type: bpr, rank: 16, epochs: 15, negatives: false}
 recommend:
   k: 10
   model: best

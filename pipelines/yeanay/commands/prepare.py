@@ -17,14 +17,19 @@ from yeanay_udfs.data.catalogue import Catalogue
 from yeanay_udfs.data.events import pack_events
 from yeanay_udfs.data.feedback import Numbering, Rules, resolve_pairs
 from yeanay_udfs.data.pairs import Pairs
-from yeanay_udfs.data.splits import ALL_PARTS, split_events
+from yeanay_udfs.data.splits import ALL_PARTS, Cuts, split_events
 from yeanay_udfs.data.weights import EQUAL, Weighting
 from yeanay_udfs.metrics.at_k import measure_block
-from yeanay_udfs.models import bpr, risk, sgd, weighted_als
+from yeanay_udfs.models import bpr, graph_filter, risk, sgd, weighted_als
+from yeanay_udfs.models.graph import GraphModel
+from yeanay_udfs.models.learned_blend import NO_WEIGHTS, LearnedBlendModel
+from yeanay_udfs.models.popularity import PopularityModel
 from yeanay_udfs.models.sampling import make_histories
 from yeanay_udfs.neighbours import similarity
 from yeanay_udfs.neighbours.matrix import user_matrix
 from yeanay_udfs.neighbours.nearest import nearest
+from yeanay_udfs.ranking.examples import make_examples
+from yeanay_udfs.ranking.learning import learn_weights
 from yeanay_udfs.ranking.ranker import ItemSide, Plan, UserSide
 from yeanay_udfs.runtime.blocks import Blocks
 from yeanay_udfs.runtime.records import write_record
@@ -32,6 +37,15 @@ from yeanay_udfs.runtime.records import write_record
 Content = TypeVar("Content")
 _ITEM_IDS = pa.array(["a", "b"], pa.large_string())
 _SEED = np.uint64(0)
+_CATALOGUE = Catalogue(
+    item_ids=_ITEM_IDS,
+    positives=np.ones(2, np.int64),
+    popularity=np.ones(2, np.float32),
+    popular_order=np.arange(2, dtype=np.int32),
+    blocked=np.zeros(2, bool),
+    novelty=np.ones(2),
+    in_tail=np.ones(2, np.int8),
+)
 
 
 class _Scratch:
@@ -55,7 +69,7 @@ def _label(scratch: _Scratch) -> Pairs:
     """One user, who likes two items."""
     rows = pa.table({"user_id": ["u", "u"], "item_id": _ITEM_IDS, "rule": pa.array([0, 0], pa.int8()), "time": [1, 2]})
     events, _ = scratch.stored(pack_events(rows, as_of=2))
-    split_events(events, by="random", cuts=(0.8, 0.9), seed=_SEED)
+    split_events(events, by="random", cuts=Cuts(0.8, 0.9), seed=_SEED)
     rules = Rules(np.ones(1, np.int8), np.zeros(1, bool), np.ones(1, np.float32), 10.0, 0.0, 2)
     pairs, _ = scratch.stored(resolve_pairs(events, None, Numbering(_ITEM_IDS), part=ALL_PARTS, rules=rules))
     return pairs
@@ -81,19 +95,27 @@ def _rank_with_caution(scratch: _Scratch, pairs: Pairs) -> None:
     settings = risk.Settings(0.1, 0.1, 0.0, 0.0, 0.0, 0.0)
     risk.epoch(pairs, users, items, _SEED, settings)
     model = risk.RiskModel(items.vectors[0], items.biases[0], settings, 1)
-    catalogue = Catalogue(
-        item_ids=_ITEM_IDS,
-        positives=np.ones(2, np.int64),
-        popularity=np.ones(2, np.float32),
-        popular_order=np.arange(2, dtype=np.int32),
-        blocked=np.zeros(2, bool),
-        novelty=np.ones(2),
-        in_tail=np.ones(2, np.int8),
-    )
     state = scratch.stored(risk.finish_users(users))
-    item_side = scratch.stored(ItemSide(catalogue, model, model))
+    item_side = scratch.stored(ItemSide(_CATALOGUE, model, model))
     plan = Plan(k=1, excluded_labels=(), cautions=(0.0, 1.0), candidates=2)
     measure_block(UserSide(pairs, state, state), item_side, (pairs,), plan=plan, ks=(1,), with_auc=True)
+
+
+def _blend(scratch: _Scratch, pairs: Pairs) -> None:
+    ones = np.ones((2, 1), np.float32)
+    graph_filter.gram_product(
+        scratch.stored(graph_filter.normalise(pairs, np.ones(2), evidence="likes", scale=1)), ones
+    )
+    members = {
+        "graph": GraphModel(np.array([[1], [0]], np.int32), ones, "likes", 1.0, "recent", True, True),
+        "filter": graph_filter.GraphFilterModel(ones, ones[:, 0], "likes", 1.0),
+        "factors": PopularityModel(ones[:, 0]),
+    }
+    model = LearnedBlendModel(tuple(members.values()), tuple(members), NO_WEIGHTS)
+    items = scratch.stored(ItemSide(_CATALOGUE, model))
+    plan = Plan(k=1, excluded_labels=())
+    examples = make_examples(UserSide(pairs), items, pairs, plan=plan, negatives=True, share=1, most_rows=2, seed=_SEED)
+    learn_weights(examples, {})
 
 
 def compile_kernels() -> None:
@@ -102,6 +124,7 @@ def compile_kernels() -> None:
         pairs = _label(scratch)
         _train(scratch, pairs)
         _rank_with_caution(scratch, pairs)
+        _blend(scratch, pairs)
 
 
 if __name__ == "__main__":

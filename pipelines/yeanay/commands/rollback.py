@@ -54,7 +54,7 @@ def _rank(context: Context, dataset: Dataset, run_id: str, caution: float) -> ra
     """Make today's lists with a run's stored model."""
     folder = context.warehouse.run_folder(run_id)
     model, feedback = load_model(f"{folder}/model", dataset)
-    risk = load_model(f"{folder}/risk", dataset)[0] if caution else None
+    risk = load_model(f"{folder}/risk", dataset)[0] if caution and not model.items.has_own_risk else None
     return ranking.recommend(feedback, model, context.config.recommend, risk, caution)
 
 

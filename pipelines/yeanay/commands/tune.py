@@ -87,7 +87,7 @@ def _best_trial(trials: Sequence[Trial], settings: Recommend) -> Trial:
     """Choose by the rule that picks a night's winner, dislikes included."""
     by_option = {Option(str(trial.number), 0): trial for trial in trials}
     measured = {option: trial.validation for option, trial in by_option.items()}
-    return by_option[choose(measured, settings.k, settings.allowance).option]
+    return by_option[choose(measured, settings).option]
 
 
 def _result_table(searches: Mapping[str, Sequence[Trial]], settings: Recommend) -> str:
@@ -109,7 +109,7 @@ def _settings_to_paste(model: Model) -> dict[str, object]:
 
 def _names_to_tune(config: Config, wanted: list[str]) -> list[str]:
     tunable = [name for name, model in config.models.items() if model.ranges()]
-    if not config.split.validation:
+    if not config.split.has_validation:
         raise YeanayError("Tuning needs a validation split: add --set split.validation=0.1.")
     if not tunable:
         raise YeanayError("No model in the config has settings to search.")

@@ -46,6 +46,10 @@ def format_duration(duration: timedelta) -> str:
     return f"{seconds / _SECONDS[unit]:.12g}{unit}"
 
 
+def format_microseconds(duration: int) -> str:
+    return format_duration(timedelta(microseconds=duration))
+
+
 def microseconds(duration: timedelta) -> int:
     return duration // timedelta(microseconds=1)
 

@@ -20,6 +20,7 @@ from yeanay.common.settings import Duration, ListLength, Partitions, Section, fo
 from yeanay.config.gate import Gate
 from yeanay.config.sources import Available, Input, Items, Pairs, Setting, Users
 from yeanay.models import Model, parse_models
+from yeanay.models.blend import missing_twins
 from yeanay.models.risk import Risk
 from yeanay.models.similarity import Measure
 
@@ -74,8 +75,27 @@ Size = Annotated[
 
 class Split(Section):
     by: Literal["time", "random", "leave_last_out"] | None = None
-    validation: Size = 0.1
-    test: Size = 0.1
+    validation: Size | None = None
+    test: Size | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_sizes(cls, values: Any) -> Any:
+        """Only a time split with neither size goes without them."""
+        if not isinstance(values, dict):
+            return values
+        given = {key: value for key, value in values.items() if value is not None}
+        has_sizes = given.get("by", "time") != "time" or given.keys() & {"validation", "test"}
+        return {"validation": 0.1, "test": 0.1} | given if has_sizes else given
+
+    @property
+    def is_one_night(self) -> bool:
+        """Whether there is one cut, a horizon before the end, with half the users for validation and half for test."""
+        return self.validation is None
+
+    @property
+    def has_validation(self) -> bool:
+        return self.validation != 0
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -96,6 +116,7 @@ class Recommend(Section):
     model: str = "best"
     caution: Literal["auto"] | Annotated[float, Field(ge=0, le=1000)] = "auto"
     allowance: float = Field(default=0.03, ge=0, lt=1)
+    hits_per_dislike: float = Field(default=10.0, ge=0)
     candidates: ListLength = 100
     risk: Risk = Risk()
     exclude: Annotated[list[Label], as_list] = ["positive", "negative", "unknown"]
@@ -138,6 +159,7 @@ class Config(Section):
     labels: list[Rule] = Field(min_length=1, max_length=100)
     confidence: Confidence = Confidence()
     window: Duration | None = None
+    horizon: Duration | None = None
     split: Split = Field(default=Split(), validate_default=True)
     partitions: Partitions | None = None
     evaluate: Evaluate = Evaluate()
@@ -149,7 +171,7 @@ class Config(Section):
     retention: Duration = timedelta(days=60)
     tracking: Tracking = Tracking()
     # After the sections that decide which baselines join it.
-    models: dict[str, SerializeAsAny[Model]] = Field(default={"bpr": {}}, validate_default=True)
+    models: dict[str, SerializeAsAny[Model]] = Field(default={"blend": {}}, validate_default=True)
     spark: dict[str, Setting] = {}
     seed: int = Field(default=0, ge=0, lt=2**31)
 
@@ -162,10 +184,14 @@ class Config(Section):
         tasks = {model.prediction for model in given.values()}
         baselines = {
             "popularity": True,
+            "trending": "input" in data and data["input"].columns.time,
             "buy_again": "recommend" in data and "positive" not in data["recommend"].exclude,
             "baseline": data.get("predict") or "purpose" in tasks or ("able" in tasks and has_ratings),
         }
-        return parse_models([name for name, is_needed in baselines.items() if is_needed]) | given
+        parsed = parse_models([name for name, is_needed in baselines.items() if is_needed]) | given
+        if not any(rule.label == "negative" for rule in data.get("labels", ())):
+            return parsed
+        return parsed | missing_twins(parsed)
 
     @field_validator("split")
     @classmethod
@@ -173,7 +199,7 @@ class Config(Section):
         if split.by or "input" not in info.data:
             return split
         by_time = info.data["input"].columns.time or timedelta in (type(split.validation), type(split.test))
-        return split.model_copy(update={"by": "time" if by_time else "random"})
+        return Split.model_validate(split.model_dump() | {"by": "time" if by_time else "random"})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -184,7 +210,11 @@ class Config(Section):
             raise ValueError("labels needs at least one rule with 'label: positive'")
         if not columns.time and self.split.by != "random":
             raise ValueError(f"'split.by: {self.split.by}' needs input.columns.time; without times use 'by: random'")
-        needing_times = {"confidence.half_life": self.confidence.half_life, "window": self.window}
+        needing_times = {
+            "confidence.half_life": self.confidence.half_life,
+            "window": self.window,
+            "horizon": self.horizon,
+        }
         for key, value in (needing_times | {"recommend.max_item_age": self.recommend.max_item_age}).items():
             if value and not columns.time:
                 raise ValueError(f"{key} needs input.columns.time")
@@ -192,7 +222,7 @@ class Config(Section):
             raise ValueError("recommend.users would replace everyone's lists with a few users', so set a destination")
         if chosen != "best" and chosen not in self.models:
             raise ValueError(f"recommend.model '{chosen}' is not in models; {suggest(chosen, [*self.models, 'best'])}")
-        if chosen == "best" and not self.split.validation:
+        if chosen == "best" and not self.split.has_validation:
             raise ValueError("with 'split.validation: 0' there is nothing to choose on, so name a recommend.model")
         if self.catalog and not re.fullmatch(r"\w+(\.\w+)?", self.catalog):
             raise ValueError(f"catalog '{self.catalog}' is not a name such as recs or main.recs")
@@ -213,7 +243,7 @@ class Config(Section):
             raise ValueError(
                 f"predict.model '{self.predict.model}' does not predict; {suggest(self.predict.model, predictors)}"
             )
-        if self.predicts and "rating" not in self.roles and not self.split.validation:
+        if self.predicts and "rating" not in self.roles and not self.split.has_validation:
             raise ValueError(
                 "without ratings, predictions are probabilities, which need split.validation to be calibrated on"
             )

@@ -1,7 +1,7 @@
 """The log, shuffled once into blocks of users. Every split and every model reads these blocks."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,28 +10,28 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from yeanay.common.errors import YeanayError
-from yeanay.common.times import format_time
+from yeanay.common.settings import microseconds
 from yeanay.config.schema import Config
 from yeanay.dataset.business_rules import BusinessRules
 from yeanay.dataset.ratings import rating_rules
-from yeanay.dataset.splits import find_cuts
+from yeanay.dataset.soundness import require_sound_events
+from yeanay.dataset.splits import count_rehearsals, find_cuts, find_horizon, rehearsal_cuts
 from yeanay.dataset.window import within_window
-from yeanay.feedback import Feedback, Origin, key_type
+from yeanay.feedback import Feedback, Origin, Rehearsal, key_type
 from yeanay.ingest.labels import LABELS, interpret, is_usable, rule_table
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics
 from yeanay_udfs.data.catalogue import ItemIds
 from yeanay_udfs.data.events import Events, EventSummary, pack_events
 from yeanay_udfs.data.feedback import Numbering, Rules, resolve_pairs
-from yeanay_udfs.data.splits import ALL_PARTS, TEST, TRAIN, VALIDATION, EventParts, split_events
+from yeanay_udfs.data.splits import ALL_PARTS, TEST, TRAIN, VALIDATION, Cuts, EventParts, split_events
 from yeanay_udfs.data.times import ALL_TIME, find_span, join_calendars
 from yeanay_udfs.native.randomness import stream
-from yeanay_udfs.runtime.arrays import Array
+from yeanay_udfs.runtime.arrays import POSITIVE, Array
 from yeanay_udfs.runtime.blocks import Blocks, OrNone
 
 _MOST_BLOCK_EVENTS = 10_000_000
 _FEWEST_BLOCK_EVENTS = 20_000
-_MOST_USER_EVENTS = 10_000_000
 _IDS = ("user_id", "item_id")
 _VALUES = ("rule", "confidence", "rating", "time", "session")
 _NO_IDS = pa.array([], pa.large_string())
@@ -44,7 +44,8 @@ def default_partitions(events: int, cores: int) -> int:
 
 
 def _rules(config: Config, as_of: int) -> Rules:
-    return rule_table(config, as_of)._replace(is_rating=rating_rules(config))
+    keeps_repeats = "time" in config.roles and "positive" not in config.recommend.exclude
+    return rule_table(config, as_of)._replace(is_rating=rating_rules(config), keeps_repeats=keeps_repeats)
 
 
 def _catalogue(blocks: Blocks[Events] | Blocks[EventParts]) -> pa.Array:
@@ -53,16 +54,6 @@ def _catalogue(blocks: Blocks[Events] | Blocks[EventParts]) -> pa.Array:
     for own in blocks.part(ItemIds).each():
         ids = pc.unique(pa.concat_arrays([ids, own.ids]))
     return ids.sort()
-
-
-def _require_sound_ids(summaries: list[EventSummary]) -> None:
-    forms = np.sum([summary.id_forms for summary in summaries], axis=0)
-    for role, (whole, rounded) in zip(("user", "item"), forms, strict=True):
-        if whole and rounded:
-            raise YeanayError(
-                f"Some {role} ids are whole numbers and others look like 1.2E+11, which a spreadsheet rounded: "
-                "export them as text, or set input.float_ids to keep."
-            )
 
 
 class Dataset:
@@ -86,9 +77,10 @@ class Dataset:
         self.rule_counts = np.zeros(len(self.rules.label), np.int64)
         for summary in summaries:
             self.rule_counts[: len(summary.rule_counts)] += summary.rule_counts
-        self._require_sound_events(summaries)
+        require_sound_events(summaries, config, as_of)
         self._calendar = join_calendars(summary.calendar for summary in summaries)
         self.span = find_span(self._calendar)  # of the events, without placeholder times
+        self.horizon = self._find_horizon()
         self._origin = Origin(
             executors=executors,
             events=self.events,
@@ -97,10 +89,16 @@ class Dataset:
             id_types=id_types,
             id_rule=config.input.id_rule,
             roles=frozenset(config.roles),
-            window=getattr(config.models["popularity"], "window", None),
+            horizon=self.horizon,
+            fallback_half_life=getattr(config.models.get("trending"), "half_life", None),
+            excluded_labels=tuple(LABELS[label] for label in config.recommend.exclude),
         )
         self._business_rules = BusinessRules(executors, config)
         self._repacked = {partitions: self}
+        assert config.split.by, "The config settles the default."
+        self._by = config.split.by
+        self._splits: dict[Cuts, Blocks[EventParts]] = {}
+        self._pasts: dict[tuple[float, float], Feedback] = {}
 
     @classmethod
     def from_events(
@@ -115,22 +113,12 @@ class Dataset:
         dataset.left_out = count - dataset.held_back - int(dataset.rule_counts.sum())
         return dataset
 
-    def _why_no_events(self) -> str:
-        if self.held_back:
-            return f"all {self.held_back:,} are after the as-of time, {format_time(self.as_of)}"
-        if self.config.window:
-            return f"none is within the window before {format_time(self.as_of)}"
-        return "none passes the config"
-
-    def _require_sound_events(self, summaries: list[EventSummary]) -> None:
-        if not self.rule_counts.any():
-            raise YeanayError(f"No event can be used: {self._why_no_events()}.")
-        if (most := max(summary.most_events for summary in summaries)) > _MOST_USER_EVENTS:
-            raise YeanayError(
-                f"One user has {most:,} events, past the limit of {_MOST_USER_EVENTS:,}: filter them with input.where."
-            )
-        if self.config.input.float_ids != "keep":
-            _require_sound_ids(summaries)
+    def _find_horizon(self) -> int:
+        if self.span is None:
+            return 0
+        if self.config.horizon:
+            return microseconds(self.config.horizon)
+        return find_horizon(self.executors, self.events, self.rules.label == POSITIVE, self.span.last)
 
     def with_partitions(self, partitions: int | None) -> "Dataset":
         partitions = partitions or self.partitions
@@ -151,21 +139,26 @@ class Dataset:
         commonest = unmatched.groupBy("event").count().orderBy(F.desc("count"), "event").take(20)
         return {event or "(empty)": count for event, count in commonest}
 
-    def split_advice(self, resizing: str) -> str:
+    def split_advice(self, resizing: str, of_horizon: str) -> str:
         """What to do about a part of the split that is empty: resize it, unless no size could help."""
         if self.config.split.by != "random" and self.span and self.span.first == self.span.last:
             return "all events have the same time, so set split.by to random"
-        return resizing
+        return of_horizon if self.config.split.is_one_night else resizing
 
     @cached_property
-    def _split(self) -> Blocks[EventParts]:
-        split = self.config.split
-        assert split.by, "The config settles the default."
-        cuts = find_cuts(self.executors, self.events, split, self._calendar)
-        return self.executors.map(split_events, self.events, by=split.by, cuts=cuts, seed=stream(self.config.seed))
+    def _cuts(self) -> Cuts:
+        return find_cuts(self.executors, self.events, self.config.split, self._calendar, self.horizon)
 
-    def _feedback(self, part: int, numbering: Numbering, retired: Array | None = None) -> Feedback:
-        split = None if part == ALL_PARTS else self._split
+    def _split(self, cuts: Cuts) -> Blocks[EventParts]:
+        if cuts not in self._splits:
+            seed = stream(self.config.seed)
+            self._splits[cuts] = self.executors.map(split_events, self.events, by=self._by, cuts=cuts, seed=seed)
+        return self._splits[cuts]
+
+    def _feedback(
+        self, numbering: Numbering, cuts: Cuts | None = None, part: int = ALL_PARTS, retired: Array | None = None
+    ) -> Feedback:
+        split = self._split(cuts) if cuts else None
         span = self.span or ALL_TIME
         inputs = (self.events, OrNone(split), self.executors.share(numbering))
         resolved = self.executors.map(resolve_pairs, *inputs, part=part, rules=self.rules, span=span)
@@ -173,48 +166,87 @@ class Dataset:
 
         def find_blocked(feedback: Feedback) -> Array:
             now = feedback.latest if split else self.as_of
+            self._business_rules.require_available(self._item_ids)
             is_blocked = self._business_rules.barred(item_ids)
             is_blocked |= self._business_rules.too_old(item_ids, self.events, span.first, now)
             return is_blocked if retired is None else is_blocked | retired
 
+        last_position = {"time": span.last, "random": 1.0, "leave_last_out": 0}[self._by]
+        end = min(cuts.training_end, last_position) if cuts else last_position
         return Feedback(
-            **vars(self._origin), resolved=resolved, split=split, item_ids=item_ids, find_blocked=find_blocked
+            **vars(self._origin),
+            resolved=resolved,
+            split=split,
+            item_ids=item_ids,
+            find_blocked=find_blocked,
+            rehearse=partial(self._rehearse, end),
         )
+
+    def _past(self, cuts: Cuts) -> Feedback:
+        """Its catalogue is the items that it has, so that not even an item's existence leaks from later."""
+        key = (cuts.training_end, cuts.turn)  # So the training split is also the final fit's newest rehearsal.
+        if key not in self._pasts:
+            self._pasts[key] = self._feedback(Numbering(_catalogue(self._split(cuts))), cuts, TRAIN)
+        return self._pasts[key]
+
+    def _rehearsal(self, cuts: Cuts) -> Rehearsal:
+        known = self._past(cuts)
+        numbering = Numbering(known.item_ids, self._barred_ids)
+        return Rehearsal(known, known.remember(cuts, partial(self._feedback, numbering, cuts, VALIDATION)))
+
+    def night(self, cut: int) -> Rehearsal:
+        """The log up to a time, and the horizon after it."""
+        return self._rehearsal(Cuts(cut, cut + self.horizon))
+
+    def _rehearse(self, end: float, feedback: Feedback) -> list[Rehearsal]:
+        count = count_rehearsals(self._by, sum(feedback.label_counts.values()), feedback.user_count)
+        rehearsals: list[Rehearsal] = []
+        for cuts in rehearsal_cuts(self._by, end, self.horizon):
+            rehearsal = self._rehearsal(cuts)
+            if not rehearsal.known.label_counts["positive"]:
+                break
+            if rehearsal.later.label_counts["positive"]:
+                rehearsals.append(rehearsal)
+            if len(rehearsals) == count:
+                break
+        return rehearsals
 
     @cached_property
     def _item_ids(self) -> pa.Array:
         return _catalogue(self.events)
 
     @cached_property
+    def _barred_ids(self) -> pa.Array:
+        return self._item_ids.filter(self._business_rules.barred(self._item_ids))
+
+    @cached_property
     def everything(self) -> Feedback:
-        return self._feedback(ALL_PARTS, Numbering(self._item_ids))
+        return self._feedback(Numbering(self._item_ids))
 
     def over(self, item_ids: pa.Array, retired: Array | None = None) -> Feedback:
         """Everything that concerns a stored model's catalogue. Its `retired` items are kept out of the lists."""
         if item_ids.equals(self._item_ids):
             return self.everything
-        return self._feedback(ALL_PARTS, Numbering(item_ids), retired)
+        return self._feedback(Numbering(item_ids), retired=retired)
 
     @cached_property
     def training(self) -> Feedback:
-        """Its catalogue is the items that training saw, so that not even an item's existence leaks from later."""
-        training = self._feedback(TRAIN, Numbering(_catalogue(self._split)))
+        training = self._past(self._cuts)
         if training.label_counts["positive"]:
             return training
         if not self.everything.label_counts["positive"]:
             raise YeanayError("No pair is positive under these label rules; `yeanay check` shows what each matches.")
-        advice = self.split_advice("make split.validation or split.test smaller")
+        advice = self.split_advice("make split.validation or split.test smaller", "shorten horizon")
         raise YeanayError(f"The split leaves no positive pair to train on: {advice}.")
 
     def _held_out(self, numbering: Numbering) -> dict[str, Feedback]:
         sizes = (("validation", VALIDATION, self.config.split.validation), ("test", TEST, self.config.split.test))
-        return {name: self._feedback(part, numbering) for name, part, size in sizes if size}
+        return {name: self._feedback(numbering, self._cuts, part) for name, part, size in sizes if size != 0}
 
     @cached_property
     def holdouts(self) -> dict[str, Feedback]:
         """Over the training catalogue. They keep the pairs of other items, and mark those that may not be listed."""
-        barred_ids = self._item_ids.filter(self._business_rules.barred(self._item_ids))
-        return self._held_out(Numbering(self.training.item_ids, barred_ids))
+        return self._held_out(Numbering(self.training.item_ids, self._barred_ids))
 
     def parts(self) -> dict[str, Feedback]:
         """Each part with all its items, to be looked at."""

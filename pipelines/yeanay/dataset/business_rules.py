@@ -30,17 +30,16 @@ class BusinessRules:
         listed = read_lookup(self._executors, self._settings.available, "recommend.available", self._id_rule)
         return listed.distinct().toArrow()["item"].combine_chunks().cast(pa.large_string())
 
+    def require_available(self, log_ids: pa.Array) -> None:
+        if self._available is not None and not pc.any(pc.is_in(log_ids, self._available)).as_py():
+            raise YeanayError("recommend.available lists none of the log's items: are its ids written the same way?")
+
     def barred(self, item_ids: pa.Array) -> Array:
         """Whether each item is on the block list, or is not available."""
         block_list = pa.array(map(self._id_rule.make_id, self._settings.block), pa.large_string())
         is_barred: Array = np.array(pc.is_in(item_ids, block_list))
         if self._available is not None:
-            is_available = np.array(pc.is_in(item_ids, self._available))
-            if not is_available.any():
-                raise YeanayError(
-                    "recommend.available lists none of the log's items: are its ids written the same way?"
-                )
-            is_barred |= ~is_available
+            is_barred |= ~np.array(pc.is_in(item_ids, self._available))
         return is_barred
 
     def too_old(self, item_ids: pa.Array, events: Blocks[Events], since: int, now: int) -> Array:

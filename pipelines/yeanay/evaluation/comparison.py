@@ -1,5 +1,6 @@
 """The models side by side, and the winner: what `evaluate` works out and later stages and the report read."""
 
+import math
 from collections.abc import Mapping
 
 from yeanay.common.estimates import Estimate
@@ -7,9 +8,10 @@ from yeanay.common.settings import Record
 from yeanay.config.schema import Config
 from yeanay.evaluation.metrics import Measurement, Measurements
 from yeanay.evaluation.selection import Choice, Option, choose
-from yeanay.models import Model
+from yeanay.models import BASELINES, Model
+from yeanay.models.blend import Blend
 
-_COMPARED = ("precision", "ndcg", "fdr")
+COMPARED = ("precision", "ndcg", "fdr")
 
 
 class Result(Record):
@@ -20,6 +22,7 @@ class Result(Record):
     # The rest is on the reported split. Paired differences are by the other model's name, then by metric.
     differences: dict[str, dict[str, Estimate]]
     by_activity: dict[str, list[tuple[int, int, float]]]
+    twin: str | None = None  # the model's likes-only form
 
 
 class CurvePoint(Record):
@@ -41,12 +44,23 @@ class Comparison(Record):
     def figure(self, name: str, metric: str) -> Estimate | None:
         return self.results[name].metrics[self.split].get(f"{metric}_at_{self.k}") if self.split else None
 
+    def against_twin(self, name: str) -> dict[str, dict[str, Estimate]]:
+        """What dislikes add to a model that has a twin, in the form of `Result.metrics`."""
+        result = self.results[name]
+        if not (self.split and result.twin):
+            return {}
+        differences = result.differences[result.twin].items()
+        known = {metric: difference for metric, difference in differences if not math.isnan(difference.value)}
+        return {self.split: {f"{metric}_at_{self.k}_minus_twin": found for metric, found in known.items()}}
+
 
 def likes_only_twin(name: str, models: Mapping[str, Model]) -> str | None:
     """A model of the same type that ignores negatives, if this one uses them."""
     if not getattr(models[name], "negatives", False):
         return None
-    twins = (other for other, model in models.items() if model.type == models[name].type)
+    if isinstance(model := models[name], Blend):
+        return next((other for other in models if models[other] == model.twin()), None)
+    twins = (other for other in models if models[other].type == model.type)
     return next((other for other in twins if not getattr(models[other], "negatives", True)), None)
 
 
@@ -59,20 +73,21 @@ def _choose(config: Config, measured: Mapping[str, Measurements], names: list[st
     """The best of the named models and their cautions, on validation."""
     settings = config.recommend
     fixed = None if settings.caution == "auto" else settings.caution * has_risk
+    alone = "nothing is clearly better on validation" if settings.model == "best" else "the config names it"
     if len(names) == 1 and fixed is not None:
-        return Choice(Option(names[0], fixed), "the config names it")
+        return Choice(Option(names[0], fixed), alone)
     if len(names) == 1 and not can_choose_on(measured[names[0]]):
-        return Choice(Option(names[0], 0.0), "the config names it, and caution is 0 with no validation to set it on")
+        return Choice(Option(names[0], 0.0), f"{alone}, and caution is 0 with no validation to set it on")
     options = {
         Option(name, caution): measurement
         for name in names
         for caution, measurement in measured[name]["validation"].items()
         if fixed in (None, caution)
     }
-    choice = choose(options, settings.k, settings.allowance)
+    choice = choose(options, settings)
     if choice.is_trade:
         return choice
-    basis = "it has the best validation nDCG" if len(names) > 1 else "the config names it"
+    basis = "it has the best validation nDCG" if len(names) > 1 else alone
     return Choice(choice.option, f"{basis}; {'caution is 0 because ' if fixed is None else ''}{choice.reason}")
 
 
@@ -83,27 +98,48 @@ def _result(config: Config, measured: Mapping[str, Measurements], option: Option
         return Result(option=option, metrics=metrics, differences={}, by_activity={})
     k = config.recommend.k
     own = measured[option.model][split][option.caution]
-    others = {"popularity", likes_only_twin(option.model, config.models), option.model} - {option.name}
+    twin = likes_only_twin(option.model, config.models)
+    yardsticks = {"popularity", "trending", twin, option.model}
+    others = (measured.keys() & yardsticks) - {option.name}
     differences = {
-        other: {metric: own.minus(measured[other][split][0.0], metric, k) for metric in _COMPARED}
-        for other in sorted(filter(None, others))
+        other: {metric: own.minus(measured[other][split][0.0], metric, k) for metric in COMPARED}
+        for other in sorted(others)
     }
     by_activity = {metric: own.by_activity(metric, k) for metric in ("ndcg", "fdr")}
-    return Result(option=option, metrics=metrics, differences=differences, by_activity=by_activity)
+    return Result(option=option, metrics=metrics, differences=differences, by_activity=by_activity, twin=twin)
 
 
 def _curve(by_caution: Mapping[float, Measurement], k: int) -> list[CurvePoint]:
     return [
-        CurvePoint(caution=caution, **{metric: measurement.at(metric, k).value for metric in _COMPARED})
+        CurvePoint(caution=caution, **{metric: measurement.at(metric, k).value for metric in COMPARED})
         for caution, measurement in by_caution.items()
     ]
+
+
+def find_rivals(config: Config, measured: Mapping[str, Measurements]) -> list[str]:
+    """The models that may win.
+
+    A learned blend knows all that the baselines and its twin do, so they are rivals only where clearly better.
+    """
+    if config.recommend.model != "best":
+        return [config.recommend.model]
+    blends = [name for name, model in config.models.items() if isinstance(model, Blend) and model.is_learned]
+    if not blends:
+        return list(measured)
+    twins = {likes_only_twin(name, config.models) for name in blends}
+    leaders = [measured[name]["validation"][0.0] for name in blends if name not in twins]
+
+    def is_clearly_better(name: str) -> bool:
+        own = measured[name]["validation"][0.0]
+        return all(own.minus(leader, "ndcg", config.recommend.k).low > 0 for leader in leaders)
+
+    return [name for name in measured if name not in {*BASELINES, *twins} or is_clearly_better(name)]
 
 
 def compare(config: Config, measured: Mapping[str, Measurements], has_risk: bool) -> Comparison:
     """Choose the winner, and describe each model without caution and at its own best."""
     k = config.recommend.k
-    rivals = list(measured) if config.recommend.model == "best" else [config.recommend.model]
-    winner, reason, _ = _choose(config, measured, rivals, has_risk)
+    winner, reason, _ = _choose(config, measured, find_rivals(config, measured), has_risk)
     split = next(reversed(measured[winner.model]), None)
     results = {}
     for name in measured:

@@ -9,7 +9,7 @@ from yeanay.common.errors import YeanayError
 from yeanay.common.estimates import Estimate
 from yeanay.config.schema import Config
 from yeanay.dataset.blocks import Dataset
-from yeanay.evaluation.comparison import Comparison, can_choose_on, compare
+from yeanay.evaluation.comparison import Comparison, can_choose_on, compare, find_rivals
 from yeanay.evaluation.metrics import Measurements, measure
 from yeanay.evaluation.selection import FEWEST_DISLIKES, cautions_to_measure
 from yeanay.feedback import Feedback
@@ -41,11 +41,10 @@ def _needs_risk(dataset: Dataset, caution: float | str) -> bool:
 
 
 def _require_validation(dataset: Dataset, config: Config, measured: Mapping[str, Measurements]) -> None:
-    has_rivals = config.recommend.model == "best" and len(measured) > 1
-    if has_rivals and not can_choose_on(measured["popularity"]):
+    if len(find_rivals(config, measured)) > 1 and not can_choose_on(measured["popularity"]):
         raise YeanayError(
             "The validation split holds no positive pair that could be recommended, so no model can be chosen: "
-            f"{dataset.split_advice('make split.validation larger')}, or name a recommend.model."
+            f"{dataset.split_advice('make split.validation larger', 'lengthen horizon')}, or name a recommend.model."
         )
 
 
@@ -120,6 +119,7 @@ def metric_rows(
 ) -> list[tuple[str, str, str, float, float, float]]:
     """(model, split, metric, value, low, high)."""
     ranked = [(name, result.metrics) for name, result in comparison.results.items()]
+    ranked += [(name, comparison.against_twin(name)) for name in comparison.results]
     return [
         (name, split, metric, estimate.value, estimate.low, estimate.high)
         for name, splits in [*ranked, *(prediction.metrics.items() if prediction else ())]

@@ -1,7 +1,7 @@
 """Ranking metrics with intervals, from the sums that the executors return."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 
@@ -26,6 +26,11 @@ class Measurement:
     totals: Totals
     caution_number: int = 0  # its place among the cautions of the totals
 
+    def plus(self, other: "Measurement") -> "Measurement":
+        """Both together. They may be over different catalogues, so the sum has no coverage."""
+        own, others = (replace(part.totals, best_slot=part.totals.best_slot[:, :0]) for part in (self, other))
+        return replace(self, totals=own + others)
+
     def _groups(self, metric: str, k: int) -> tuple[Array, Array]:
         """The metric's sum and its number of users, by group and then by band."""
         sums = self.totals.sums[self.caution_number, :, self.ks.index(k), AT_K.index(metric)]
@@ -41,10 +46,17 @@ class Measurement:
         other_sums, _ = other._groups(metric, k)
         return mean_of_groups((sums - other_sums)[:GROUPS], sizes[:GROUPS])
 
+    def _count(self, metric: str, k: int) -> int:
+        sums, _ = self._groups(metric, k)
+        return round(k * float(sums[:GROUPS].sum()))
+
+    def hits(self, k: int) -> int:
+        """Held-out positives in all the lists together."""
+        return self._count("precision", k)
+
     def dislikes(self, k: int) -> int:
         """Held-out negatives in all the lists together."""
-        sums, _ = self._groups("fdr", k)
-        return round(k * float(sums[:GROUPS].sum()))
+        return self._count("fdr", k)
 
     def by_activity(self, metric: str, k: int) -> list[tuple[int, int, float]]:
         """(fewest training pairs, users, mean) of each band that has users."""

@@ -32,21 +32,31 @@ def cautions_to_measure(settings: Recommend, has_risk: bool) -> tuple[float, ...
     return tuple(sorted({*CAUTIONS, *fixed})) if has_risk else (0.0,)
 
 
-def choose(options: Mapping[Option, Measurement], k: int, allowance: float) -> Choice:
+def choose(options: Mapping[Option, Measurement], settings: Recommend) -> Choice:
     """The fewest dislikes within the allowance of the best nDCG, if that is clearly fewer; else the best nDCG.
 
-    The best nDCG is taken among the least cautious options, and the earlier option wins a tie.
+    An option may give up no more than `hits_per_dislike` hits for each dislike that it avoids. The best nDCG is taken
+    among the least cautious options, and the earlier option wins a tie.
     """
+    k = settings.k
+    allowance = settings.allowance
     ndcg = {option: measurement.at("ndcg", k).value for option, measurement in options.items()}
     least_caution = min(option.caution for option in options)
     top = max((option for option in options if option.caution == least_caution), key=ndcg.__getitem__)
     before = options[top].dislikes(k)
     if before < FEWEST_DISLIKES:
         return Choice(top, f"its validation lists hold {before} known dislikes, too few to tell what would lower them")
-    allowed = [option for option in options if ndcg[option] >= (1 - allowance) * ndcg[top]]
+
+    def is_affordable(option: Option) -> bool:
+        lost_hits = options[top].hits(k) - options[option].hits(k)
+        is_fair = lost_hits <= settings.hits_per_dislike * (before - options[option].dislikes(k))
+        return is_fair and ndcg[option] >= (1 - allowance) * ndcg[top]
+
+    allowed = list(filter(is_affordable, options))
     safest = min(allowed, key=lambda option: (options[option].dislikes(k), -ndcg[option]))
     if options[safest].minus(options[top], "fdr", k).high >= 0:
-        return Choice(top, f"nothing within {allowance:.0%} of its validation nDCG has clearly fewer dislikes")
+        price = f"{allowance:.0%} of its validation nDCG and {settings.hits_per_dislike:g} hits a dislike"
+        return Choice(top, f"nothing within {price} has clearly fewer dislikes")
     cut = 1 - options[safest].dislikes(k) / before
     cost = ndcg[safest] / (ndcg[top] or 1) - 1
     return Choice(safest, f"on validation it has {cut:.0%} fewer dislikes than {top.name}, with nDCG {cost:+.1%}", True)

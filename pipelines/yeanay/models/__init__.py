@@ -13,6 +13,8 @@ from yeanay.models.blend import Blend
 from yeanay.models.bpr import Bpr
 from yeanay.models.buy_again import BuyAgain
 from yeanay.models.ease import Ease
+from yeanay.models.graph_filter import GraphFilter
+from yeanay.models.graphs import Neighbours, NextItem
 from yeanay.models.item2vec import Item2Vec
 from yeanay.models.knn import ItemKnn, UserKnn
 from yeanay.models.mf import Mf
@@ -20,11 +22,14 @@ from yeanay.models.neumf import NeuMf
 from yeanay.models.popularity import Popularity
 from yeanay.models.signed_als import SignedAls
 from yeanay.models.svd import Svd
+from yeanay.models.trending import Trending
 
-__all__ = ["MODEL_TYPES", "Model", "parse_models"]
+__all__ = ["BASELINES", "MODEL_TYPES", "Model", "parse_models"]
 
+BASELINES = ("popularity", "trending", "buy_again", "baseline")
 MODEL_TYPES: dict[str, type[Model]] = {
     "popularity": Popularity,
+    "trending": Trending,
     "buy_again": BuyAgain,
     "baseline": Baseline,
     "als": Als,
@@ -33,6 +38,9 @@ MODEL_TYPES: dict[str, type[Model]] = {
     "ease": Ease,
     "item_knn": ItemKnn,
     "user_knn": UserKnn,
+    "neighbours": Neighbours,
+    "next_item": NextItem,
+    "graph_filter": GraphFilter,
     "item2vec": Item2Vec,
     "svd": Svd,
     "mf": Mf,
@@ -52,7 +60,7 @@ def _parse_model(name: str, settings: Any, by_time: bool) -> Model:
     kind = str(settings["type"])
     if kind not in MODEL_TYPES:
         raise ValueError(f"'{kind}' is not a model type; {suggest(kind, MODEL_TYPES)}")
-    if name in ("popularity", "buy_again", "baseline") and kind != name:
+    if name in BASELINES and kind != name:
         raise ValueError(f"the name '{name}' is kept for the baseline of that type")
     if "recency" in MODEL_TYPES[kind].model_fields and settings.get("recency") is None:
         settings["recency"] = by_time

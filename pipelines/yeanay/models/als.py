@@ -12,6 +12,7 @@ from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
 from yeanay_udfs.models import als
 from yeanay_udfs.models.factors import UserVectors
+from yeanay_udfs.models.ridge import Ridge
 from yeanay_udfs.models.weighted_als import Objective, WeightedAlsModel
 from yeanay_udfs.runtime.arrays import Array
 from yeanay_udfs.runtime.blocks import Blocks
@@ -97,7 +98,8 @@ class Als(WeightedModel):
             unit=unit,
         )
         vectors, users = self._factorise(feedback, feedback.executors.to_frame(call, _RATINGS), seed)
-        return Fitted(als.ExplicitAlsModel(vectors * np.float32(unit), mean), users)
+        ridge = Ridge(feedback.target, regularization=self.regularization * unit**2)
+        return Fitted(als.ExplicitAlsModel(vectors * np.float32(unit), mean, ridge), users)
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
         if self.explicit:

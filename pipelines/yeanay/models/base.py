@@ -11,6 +11,7 @@ from pydantic import Field
 from yeanay.common.settings import Partitions, Section
 from yeanay.feedback import Feedback
 from yeanay_udfs.data.queries import Queries
+from yeanay_udfs.data.timelines import Evidence
 from yeanay_udfs.data.weights import Weighting
 from yeanay_udfs.models.base import ItemModel, predict_block
 from yeanay_udfs.runtime.arrays import Array
@@ -21,6 +22,7 @@ Rank = Annotated[int, Field(ge=1, le=1024)]
 Epochs = Annotated[int, Field(ge=1, le=10_000)]
 # progress(epochs in all, this epoch's figures)
 Progress = Callable[[int, dict[str, float]], None]
+_TELLING_SHARE = 0.01  # Fewer other pairs than this for each like add nothing to the likes.
 _OF_NEGATIVES = re.compile("negative_|rejected")
 
 
@@ -76,6 +78,14 @@ class Model(Section):
         """Why these settings cannot work here, on a log with these `input.columns`; it follows the model's name."""
         return None
 
+    def has_evidence(self, feedback: Feedback) -> bool:
+        """Whether the log has what the model learns from. A learned blend goes without the members that have none."""
+        return True
+
+    def likes_only(self) -> "Model | None":
+        """The model as it is when it looks at nothing but likes, or None if nothing is left of it."""
+        return self.model_copy(update={"negatives": False}) if "negatives" in type(self).model_fields else self
+
     def refuse_if_too_large(self, feedback: Feedback) -> None:
         """Called for every model before any is trained."""
 
@@ -92,6 +102,24 @@ class BlockModel(Model):
     @property
     def own_partitions(self) -> int | None:
         return self.partitions
+
+
+class EvidenceModel(Model):
+    """A model that can start from any kind of a user's items."""
+
+    of: Evidence = "likes"
+    """Likes, dislikes, or everything that the user met."""
+
+    def _kinds(self) -> set[str]:
+        return {self.of}
+
+    def has_evidence(self, feedback: Feedback) -> bool:
+        counts = feedback.label_counts
+        others = {"dislikes": counts["negative"], "met": counts["negative"] + counts["unknown"]}
+        return all(others[kind] > _TELLING_SHARE * counts["positive"] for kind in self._kinds() & others.keys())
+
+    def likes_only(self) -> "Model | None":
+        return None if self._kinds() & {"met", "dislikes"} else self
 
 
 class WeightedModel(BlockModel):

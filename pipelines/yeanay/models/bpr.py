@@ -8,7 +8,7 @@ from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
 from yeanay.models.training import keep_user_vectors, train_rounds, warm_items
 from yeanay_udfs.models import bpr, sgd, warm_start
-from yeanay_udfs.models.sampling import make_histories
+from yeanay_udfs.models.sampling import Meeting, make_histories
 
 
 class Bpr(WeightedModel):
@@ -26,6 +26,10 @@ class Bpr(WeightedModel):
     """Pairs of a liked over a rejected item, in each epoch, for each rejected item."""
     unseen_over_rejected: float = Field(default=0.1, ge=0, le=100)
     """Likewise, pairs of an unseen over a rejected item."""
+    few_likes: int = Field(default=20, ge=0)
+    """The dislikes of a user with fewer likes are not pushed away, but count as a sign of what that user meets."""
+    met_weight: float = Field(default=0.2, ge=0, le=1)
+    """How much such a dislike counts, as a share of a like."""
     item_bias: bool = True
 
     search: ClassVar = {
@@ -43,12 +47,13 @@ class Bpr(WeightedModel):
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
         executors = feedback.executors
         weighting = self.weighting(feedback)
-        data = executors.map(make_histories, feedback.pairs, weighting=weighting)
+        meeting = Meeting(self.few_likes, self.met_weight)
+        data = executors.map(make_histories, feedback.pairs, weighting=weighting, meeting=meeting)
         # A pair that is in order stops pulling, so blocks overshoot little, and mostly in the item bias.
         merging = sgd.Merging(damping=0.25, stiffness=(self.learning_rate, self.learning_rate / 15))
         trainer = sgd.Trainer(bpr.epoch, self.kernel_settings(), warm_start.start_users, merging, bpr.cool)
         start = warm_items(executors, data, sgd.start_parameters(feedback.item_count, self.rank, seed))
         users, items = train_rounds(executors, data, trainer, start, self.epochs, seed, progress)
         executors.release(data)
-        model = bpr.BprModel(items.vectors[0], items.biases[0], weighting, trainer.settings, self.epochs)
+        model = bpr.BprModel(items.vectors[0], items.biases[0], weighting, trainer.settings, self.epochs, meeting)
         return Fitted(model, keep_user_vectors(executors, users))

@@ -1,15 +1,27 @@
-"""What the user liked before, the surest and latest first: the baseline to beat where repeats are allowed."""
+"""What the user keeps coming back to: the baseline to beat where repeats are allowed."""
 
 from typing import ClassVar
 
+import numpy as np
+
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted, Model, Progress, no_progress
-from yeanay_udfs.models.buy_again import BuyAgainModel
+from yeanay_udfs.models.buy_again import BuyAgainModel, count_returns
+from yeanay_udfs.runtime.blocks import sum_arrays
+
+_PRIOR_USERS = 3  # An item's rate of returns starts at the log's, with the weight of so many users.
 
 
 class BuyAgain(Model):
     type: str = "buy_again"
     has_item_vectors: ClassVar = False
 
+    def has_evidence(self, feedback: Feedback) -> bool:
+        return feedback.allows_repeats
+
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        return Fitted(BuyAgainModel(feedback.recency))
+        returns = sum_arrays(feedback.executors.map(count_returns, feedback.pairs, item_count=feedback.item_count))
+        likes = feedback.item_likes
+        usual_rate = (returns.sum() + 1) / (likes.sum() + 1)
+        rates = (returns + _PRIOR_USERS * usual_rate) / (likes + _PRIOR_USERS)
+        return Fitted(BuyAgainModel(feedback.clock, rates.astype(np.float32)))

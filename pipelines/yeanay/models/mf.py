@@ -13,6 +13,7 @@ from yeanay_udfs.data.weights import EQUAL
 from yeanay_udfs.models import mf, mf_solvers, sgd
 from yeanay_udfs.models.alternating import Solver
 from yeanay_udfs.models.factors import Factors, random_vectors
+from yeanay_udfs.models.ridge import NO_BIAS, Ridge
 from yeanay_udfs.runtime.blocks import Blocks
 
 # Near zero a product of factors has no gradient, and SGD would spend its first epochs getting away.
@@ -75,6 +76,11 @@ class Mf(BlockModel):
             is_temporal=self.temporal,
         )
 
+    def _ridge(self, scaling: mf.Scaling) -> Ridge:
+        square = scaling.unit**2
+        bias_penalty = self.bias_prior if self.biases else NO_BIAS
+        return Ridge(scaling.kind, scaling.scale, self.regularization * square, self.prior * square, bias_penalty)
+
     def _start_items(self, item_count: int, seed: int) -> Factors:
         biases = [np.zeros(item_count, np.float32)]
         if self.temporal:
@@ -114,4 +120,4 @@ class Mf(BlockModel):
         factors, items = solve(feedback, scaling, seed, progress)
         users = feedback.executors.map(mf.finish_users, factors, feedback.pairs, scaling=scaling)
         feedback.executors.release(factors)
-        return Fitted(mf.finish_items(items, scaling), users)
+        return Fitted(mf.finish_items(items, scaling, self._ridge(scaling)), users)

@@ -1,4 +1,4 @@
-"""The same list for everyone: the baseline, and the fallback of every other model."""
+"""The same list for everyone: the most liked items of a recent period."""
 
 from typing import ClassVar
 

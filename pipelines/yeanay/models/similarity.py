@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from yeanay.common.errors import YeanayError
 from yeanay.common.settings import Section
 from yeanay.feedback import Feedback
+from yeanay_udfs.data.by_item import ItemShare
 from yeanay_udfs.data.values import ValueKind
 from yeanay_udfs.data.weights import EQUAL
 from yeanay_udfs.models.base import ItemModel
@@ -17,7 +18,7 @@ from yeanay_udfs.neighbours import similarity
 from yeanay_udfs.neighbours.matrix import Matrix, item_matrix, send_to_items, user_matrix
 from yeanay_udfs.neighbours.nearest import Neighbours, nearest, nearest_vectors, similar_rows
 from yeanay_udfs.runtime.arrays import Array
-from yeanay_udfs.runtime.blocks import Blocks, Inbox, Numbers
+from yeanay_udfs.runtime.blocks import Blocks, Inbox, Numbers, Outbox
 from yeanay_udfs.runtime.tasks import bind
 
 Side = Literal["items", "users"]
@@ -33,8 +34,14 @@ def build_matrix(feedback: Feedback, side: Side, kind: ValueKind, scale: float =
         return executors.map(
             user_matrix, feedback.block_numbers, feedback.pairs, kind=kind, scale=scale, offsets=feedback.user_offsets
         )
+    sent = executors.map(send_to_items, feedback.pairs, kind=kind, scale=scale, item_blocks=feedback.item_blocks)
+    return matrix_by_item(feedback, sent)
+
+
+def matrix_by_item(feedback: Feedback, sent: Blocks[Outbox[ItemShare]]) -> Blocks[Matrix]:
+    """Join what the user blocks have sent to each item block, and release it."""
+    executors = feedback.executors
     count = feedback.item_blocks
-    sent = executors.map(send_to_items, feedback.pairs, kind=kind, scale=scale, item_blocks=count)
     matrix = executors.map(
         item_matrix, Numbers.up_to(count), Inbox(sent, count), item_count=feedback.item_count, item_blocks=count
     )

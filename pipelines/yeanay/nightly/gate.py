@@ -148,7 +148,7 @@ def _list_problems(tonight: RunRecord, published: RunRecord) -> Iterator[str]:
     before = published.lists
     if not (lists and before and tonight.comparison and published.comparison):
         return
-    for name, text in (("fallback_users", "get the popularity list"), ("short_lists", "get a short list")):
+    for name, text in (("fallback_users", "get the fallback list"), ("short_lists", "get a short list")):
         share = lists[name] / lists["users"]
         share_before = before[name] / before["users"]
         if share > share_before + _LARGEST_RISE:

@@ -32,7 +32,7 @@ def _metrics_by_model(results: Results) -> dict[str, dict[str, float]]:
 def _winning_metrics(results: Results) -> dict[str, float]:
     """Gather what the parent run shows: the winner's ranking metrics, and the best predictor's errors."""
     winner = results.comparison.winner
-    sources = [results.comparison.results[winner.name].metrics]
+    sources = [results.comparison.results[winner.name].metrics, results.comparison.against_twin(winner.name)]
     if results.prediction:
         sources.append(results.prediction.metrics[results.prediction.winner])
     metrics = {"caution": winner.caution}

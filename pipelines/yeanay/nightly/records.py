@@ -17,7 +17,7 @@ _RECENT_RUNS = 30
 def training_digest(config: Config) -> str:
     """Digest the settings that trained models depend on."""
     reading = {"derive", "where", "columns", "time_format", "timezone", "float_ids"}
-    sections = dict.fromkeys(("labels", "confidence", "window", "split", "models", "seed"), True)
+    sections = dict.fromkeys(("labels", "confidence", "window", "horizon", "split", "models", "seed"), True)
     return config.digest({"input": reading, **sections})
 
 
@@ -88,7 +88,7 @@ def read_draft(warehouse: Warehouse, config: Config, as_of: int | None) -> RunRe
         raise YeanayError(f"No model has been trained in {warehouse.root} yet: run `yeanay train` first.")
     if draft.fingerprint != training_digest(config):
         raise YeanayError(
-            "The columns, labels, split, models or seed changed since training: run `yeanay train` again."
+            "The columns, labels, horizon, split, models or seed changed since training: run `yeanay train` again."
         )
     if as_of is not None and as_of != draft.as_of:
         raise YeanayError(f"The models were trained as of {format_time(draft.as_of)}: give --as-of to `yeanay train`.")

@@ -72,7 +72,7 @@ def build_release(context: Context, dataset: Dataset, results: Results) -> Draft
     model = refitted[name]
     roles = {"model": model}
     risk = None
-    if caution:
+    if caution and not model.fitted.items.has_own_risk:
         risk, _ = stages.fit(context, config.recommend.risk, model.feedback, "Refit the risk model", "refit_risk")
         roles["risk"] = FinalModel(config.recommend.risk, risk, model.feedback)
     if predictor:

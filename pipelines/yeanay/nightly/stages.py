@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 
 from yeanay.common.errors import YeanayError
+from yeanay.common.settings import format_microseconds
 from yeanay.common.times import format_time
 from yeanay.dataset.blocks import Dataset
 from yeanay.evaluation.experiment import Results, dataset_for, evaluate_models
@@ -78,6 +79,7 @@ def summarise_log(dataset: Dataset) -> LogSummary:
         held_back=dataset.held_back,
         left_out=dataset.left_out,
         span=feedback.span,
+        horizon=dataset.horizon,
     )
 
 
@@ -89,6 +91,8 @@ def label(context: Context, as_of: int) -> tuple[Snapshot, LogSummary]:
     run = context.run
     run.log_table("events", context.warehouse.location("events"), context.warehouse.version("events"))
     run.log_params({"as_of": format_time(as_of), "partitions": snapshot.dataset.partitions})
+    if log.horizon:
+        run.log_params({"horizon_used": format_microseconds(log.horizon)})
     run.log_metrics(log.labels, "pairs_")
     run.log_metrics({"users": log.users, "items": log.items})
     run.log_metrics({"held_back": log.held_back, "unmatched": log.rule_counts[-1]}, "events_")
@@ -114,7 +118,8 @@ def fit(context: Context, model: Model | Risk, feedback: Feedback, title: str, m
     with context.step(title, metric) as step:
 
         def progress(epochs: int, figures: dict[str, float]) -> None:
-            curve.append(figures)
+            if figures:
+                curve.append(figures)
             step.advance(epochs, {name: value for name, value in figures.items() if name.endswith("loss")})
 
         fitted = model.fit(feedback, context.config.seed, progress)

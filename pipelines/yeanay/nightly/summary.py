@@ -1,8 +1,11 @@
 """The lines that end a run in the terminal."""
 
+import math
 import shlex
 from collections.abc import Iterator, Mapping
 
+from yeanay.common.estimates import Estimate
+from yeanay.common.settings import format_microseconds
 from yeanay.common.terminal import table
 from yeanay.evaluation.comparison import Comparison
 from yeanay.ingest.counts import IngestCounts
@@ -31,7 +34,8 @@ def _ingest_lines(counts: IngestCounts) -> Iterator[str]:
 
 
 def _log_lines(log: LogSummary) -> Iterator[str]:
-    yield f"Pairs   {_listed(log.labels)}; {log.users:,} users, {log.items:,} items"
+    horizon = f"; the horizon is {format_microseconds(log.horizon)}" if log.horizon else ""
+    yield f"Pairs   {_listed(log.labels)}; {log.users:,} users, {log.items:,} items{horizon}"
     if log.rule_counts[-1]:
         kinds = f": {_listed(log.unmatched)}" if log.unmatched else ""
         yield f"        {log.rule_counts[-1]:,} events match no rule and are unknown{kinds}"
@@ -60,6 +64,18 @@ def _model_table(comparison: Comparison, trainings: Mapping[str, Training]) -> s
     return table(header, rows)
 
 
+def _in_a_thousand(difference: Estimate) -> str:
+    value, low, high = (1000 * figure for figure in difference)
+    return f"{value:+.1f} ({low:+.1f} to {high:+.1f})"
+
+
+def _twin_lines(comparison: Comparison) -> Iterator[str]:
+    for name, result in comparison.results.items():
+        if result.twin and not math.isnan((differences := result.differences[result.twin])["precision"].value):
+            hits, dislikes = (_in_a_thousand(differences[metric]) for metric in ("precision", "fdr"))
+            yield f"Twin    {name} against {result.twin}, in 1,000 slots: {hits} hits, {dislikes} dislikes"
+
+
 def _model_lines(comparison: Comparison, trainings: Mapping[str, Training]) -> Iterator[str]:
     if comparison.split:
         counts = comparison.counts[comparison.split]
@@ -72,6 +88,7 @@ def _model_lines(comparison: Comparison, trainings: Mapping[str, Training]) -> I
             f"{counts['unreachable_pairs']:,} pairs dropped as excluded"
         )
         yield f"\n{_model_table(comparison, trainings)}\n"
+        yield from _twin_lines(comparison)
     model, caution = comparison.winner
     with_caution = f" with caution {caution:g}" if caution else ""
     yield f"Winner  {model}{with_caution}: {comparison.reason}."
@@ -95,7 +112,7 @@ def _release_lines(record: RunRecord) -> Iterator[str]:
     if lists := record.lists:
         yield (
             f"Lists   {lists['rows']:,} rows for {lists['users']:,} users; {lists['fallback_users']:,} got the "
-            f"popularity list, {lists['short_lists']:,} a short one"
+            f"fallback list, {lists['short_lists']:,} a short one"
         )
     if record.verdict and record.verdict.problems:
         yield f"Gate    overridden by --force: {'; '.join(record.verdict.problems)}"

@@ -33,9 +33,9 @@ def finding(comparison: Comparison, config: Config) -> str:
     subject = winner.model + (f" with caution {winner.caution:g}" if winner.caution else "")
     if not comparison.split or not comparison.counts[comparison.split]["users"]:
         return f"The lists come from {subject}; no positive pair was held out, so their quality was not measured."
-    if winner.name == "popularity":
+    if winner.name in ("popularity", "trending"):
         reason = "no model beat it on validation" if config.recommend.model == "best" else "the config names it"
-        return f"The lists are the popularity list, because {reason}."
+        return f"The lists are the {winner.name} list, because {reason}."
 
     hits, link = _change(comparison, "popularity", "precision")
     opening = f"On the {comparison.split} split, {subject} finds {hits} {link} the popularity list"

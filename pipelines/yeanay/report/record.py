@@ -23,6 +23,7 @@ class LogSummary(Record):
     held_back: int  # events after the as-of time
     left_out: int = 0  # stored events outside the window, or that the config has since come to filter or reject
     span: tuple[int, int] | None
+    horizon: int = 0  # microseconds; 0 without times
 
 
 class EventMix(Record):

@@ -56,7 +56,7 @@ class Lists:
         }
 
     def _for_chosen_users(self, rows: DataFrame, source: Users) -> DataFrame:
-        """The lists of those in `recommend.users`. Anyone among them who has no events gets the popularity list."""
+        """The lists of those in `recommend.users`. Anyone among them who has no events gets the fallback list."""
         feedback = self.feedback
         executors = feedback.executors
         listed = read_lookup(executors, source, "recommend.users", feedback.id_rule)

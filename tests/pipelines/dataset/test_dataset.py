@@ -113,3 +113,59 @@ def test_an_event_is_a_rating_where_the_rating_decides_its_label(labels, expecte
     settings = SHOP | {"labels": [{"label": "positive"} | rule for rule in labels]}
     config = load_config(settings, ["input.columns.rating=stars", "input.derive={liked: stars > 3}"])
     assert rating_rules(config).tolist() == expected
+
+
+def steady_log(days, likes_a_day):
+    numbers = range(days * likes_a_day)
+    return log_of(*((str(n % 200), str(n), "purchase", 10**9 + n * DAY // likes_a_day) for n in numbers))
+
+
+def test_the_default_split_is_one_cut_with_the_users_in_two_halves(pack):
+    log = steady_log(20, 100)
+    data = pack(log, shop_config("horizon=3d", "partitions=2"))
+    training, validation, test = (pairs(part) for part in data.parts().values())
+    assert (len(training), len(validation) + len(test)) == (1700, 300)
+    assert not set(validation["user_id"]) & set(test["user_id"])
+    assert 100 < len(test) < 200
+    rehearsals = data.everything.rehearse(data.everything)
+    assert rehearsals[0].known is data.training
+    assert [[part.label_counts["positive"] for part in own] for own in rehearsals][:3] == [
+        [1700, 300],
+        [1400, 300],
+        [1100, 300],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("days", "likes_a_day", "horizon"), [(12, 2100, 1), (100, 300, 7), (60, 10, 7), (2, 1, 1), (1, 400, 0.25)]
+)
+def test_the_horizon_is_a_day_widened_until_it_holds_enough_likes(pack, days, likes_a_day, horizon):
+    assert pack(steady_log(days, likes_a_day), shop_config()).horizon == horizon * DAY * 10**6
+
+
+def test_one_old_row_does_not_make_the_horizon_swallow_a_short_log(pack):
+    log = pd.concat([steady_log(1, 400), log_of(("u", "a", "purchase", 10**9 - 200 * DAY))])
+    assert pack(log, shop_config()).training.label_counts["positive"] == 301
+
+
+def test_a_horizon_longer_than_the_log_is_named(pack):
+    with pytest.raises(YeanayError, match="shorten horizon"):
+        pack(steady_log(3, 5), shop_config("horizon=7d")).training  # noqa: B018
+
+
+@pytest.mark.parametrize("by", ["random", "leave_last_out"])
+def test_a_rehearsal_divides_the_training_pairs_and_sees_no_other(pack, by):
+    training = pack(steady_log(10, 200), shop_config(f"split.by={by}")).training
+    held = []
+    for known, later in training.rehearse(training):
+        assert set(known.item_ids.to_pylist()) < set(training.item_ids.to_pylist())
+        assert known.item_count + later.label_counts["positive"] == training.item_count
+        held += set(training.item_ids.to_pylist()) - set(known.item_ids.to_pylist())
+    assert len(held) == len(set(held)) > 100
+
+
+def test_repeats_are_the_distinct_times_of_a_standing_like(pack):
+    events = [("u", "a", "purchase", time) for time in (30, 10, 10)] + [("u", "a", "view", 20)]
+    events += [("u", "b", "purchase", 1), ("u", "b", "refund", 2), ("u", "c", "purchase", 5)]
+    (block,) = pack(log_of(*events), shop_config("recommend.exclude=[negative]")).everything.pairs.each()
+    assert (block.repeats.indptr.tolist(), (block.repeats.time // 10**6).tolist()) == ([0, 2, 2, 3], [10, 30, 5])

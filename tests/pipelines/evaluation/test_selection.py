@@ -8,10 +8,11 @@ from yeanay_udfs.metrics.at_k import AT_K, BANDS, Counts, Totals
 from yeanay_udfs.runtime.arrays import GROUPS
 
 
-def measurement(ndcg, dislikes):
+def measurement(ndcg, dislikes, hits=0):
     """One user in each group, the first `dislikes` of whom have one dislike in their list."""
     sums = np.zeros((GROUPS + len(BANDS), 1, len(AT_K)))
     sums[:GROUPS, 0, AT_K.index("ndcg")], sums[:dislikes, 0, AT_K.index("fdr")] = ndcg, 1 / 10
+    sums[:GROUPS, 0, AT_K.index("precision")] = hits / 10 / GROUPS
     totals = Totals(sums[None], np.ones((len(sums), 4), int), np.zeros((GROUPS, 2)), np.zeros((1, 1)), Counts())
     return Measurement((10,), False, totals)
 
@@ -58,3 +59,18 @@ def test_caution_is_0_and_says_why(curve, reason):
     assert comparison.winner == ("bpr", 0)
     assert "caution is 0 because" in comparison.reason
     assert reason in comparison.reason
+
+
+@pytest.mark.parametrize(("limit", "caution"), [(10, 2), (35, 8), (1, 0)])
+def test_caution_gives_up_only_so_many_hits_for_a_dislike(limit, caution):
+    curve = {0: (0.5, 200, 9000), 2: (0.499, 150, 8600), 8: (0.498, 100, 5500)}
+    comparison = decide({"bpr": curve}, "models={bpr: {}}", f"recommend.hits_per_dislike={limit}")
+    assert comparison.winner == ("bpr", caution)
+
+
+@pytest.mark.parametrize(("lead", "winner"), [(0.001, "blend"), (0.1, "trending")])
+def test_a_baseline_displaces_the_blend_only_when_clearly_better(lead, winner):
+    noise = np.resize([-0.2, 0.2], GROUPS)
+    figures = {"popularity": 0.1, "trending": 0.3 + lead + noise, "blend": 0.3, "blend_likes_only": 0.301 - noise}
+    measured = {name: {"validation": {0.0: measurement(ndcg, 0)}} for name, ndcg in figures.items()}
+    assert compare(shop_config("models={blend: {}}"), measured, has_risk=False).winner.model == winner

@@ -23,6 +23,7 @@ def rows(*items):
     return "".join(f"u,{item},purchase,{ord(item[0])}\n" for item in items)
 
 
+@pytest.mark.slow
 def test_seven_nights_equal_one_load(spark, executors, pack, shop, site):
     log = shop.head(2100).drop(columns="stars").astype(str)
     day = [log[number * 300 : (number + 1) * 300].to_csv(index=False, header=False) for number in range(7)]
@@ -56,6 +57,7 @@ def test_seven_nights_equal_one_load(spark, executors, pack, shop, site):
     assert len(read_table(site.root, "rejects")) == 1
 
 
+@pytest.mark.slow
 def test_a_half_written_line_a_correction_and_a_changed_filter(site):
     (site.logs / "log.csv").write_text(HEADER + rows("a", "b")[:-2])
     site.night()

@@ -9,6 +9,7 @@ from support import read_table
 from yeanay import YeanayError
 
 
+@pytest.mark.slow
 def test_appends_and_compactions_are_read_alone_and_every_change_counts(site, spark):
     table = f"delta.`{site.logs}`"
     writer = spark.createDataFrame(numbered_events(100)).coalesce(1).write.format("delta")
@@ -28,6 +29,7 @@ def test_appends_and_compactions_are_read_alone_and_every_change_counts(site, sp
     assert stored["_batch"].value_counts().to_dict() == {1: 98, 2: 2, 3: 1}
 
 
+@pytest.mark.slow
 def test_a_rolling_table_keeps_the_past_despite_stray_times(site):
     write_deltalake(site.logs, numbered_events(100))
     site.night()

@@ -80,7 +80,8 @@ def odd_users(pack):
 def test_odd_users_are_served(name, odd_users):
     lists = lists_of(odd_users, fit(name, odd_users, epochs=1))
     assert lists.groupby("user_id").size().to_dict() == {"fan": 1, "hater": 4, "new": 5, "window": 5}
-    assert set(lists.query("user_id in ('hater', 'window')")["source"]) == {"fallback"}
+    without_likes = set(lists.query("user_id in ('hater', 'window')")["source"])
+    assert without_likes == ({"model"} if name == "learned_blend" else {"fallback"})
     assert np.isfinite(lists["score"]).all()
 
 
@@ -95,7 +96,7 @@ def two_tastes(pack):
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [("ease", {}), ("item_knn", {}), ("user_knn", {"k": 60}), ("svd", {"rank": 2})],
+    [("ease", {}), ("item_knn", {}), ("user_knn", {"k": 60}), ("svd", {"rank": 2}), ("neighbours", {})],
 )
 def test_a_firmer_like_counts_for_more(name, settings, two_tastes):
     lists = lists_of(two_tastes, fit(name, two_tastes, **settings), k=1).set_index("user_id")["item_id"]
@@ -104,7 +105,10 @@ def test_a_firmer_like_counts_for_more(name, settings, two_tastes):
 
 @pytest.mark.parametrize(
     ("name", "leaning"),
-    [("bpr", {"liked_over_rejected": 3, "unseen_over_rejected": 2}), ("signed_als", {"negative_weight": 1})],
+    [
+        ("bpr", {"few_likes": 0, "liked_over_rejected": 3, "unseen_over_rejected": 2}),
+        ("signed_als", {"negative_weight": 1}),
+    ],
 )
 def test_negatives_lower_the_dislikes(name, leaning, shop_data):
     with_negatives, without = (fit(name, shop_data.training, negatives=flag, **leaning) for flag in (True, False))
@@ -112,7 +116,7 @@ def test_negatives_lower_the_dislikes(name, leaning, shop_data):
 
 
 def test_bpr_has_most_of_its_quality_after_one_epoch(shop_data):
-    first, last = (at_10(shop_data, fit("bpr", shop_data.training, epochs=count)) for count in (1, 20))
+    first, last = (at_10(shop_data, fit("bpr", shop_data.training, epochs=count, few_likes=0)) for count in (1, 20))
     assert first > 0.85 * last
 
 

@@ -83,7 +83,7 @@ def lift_problems(*ndcgs):
         (record(11, labels={label: count // 3 for label, count in PAIRS.items()}), "pairs, against 10,000"),
         (record(11, labels=PAIRS | {"negative": 0}), "0.0% of the pairs are negative"),
         (record(11, ndcg=0.15), "lift over popularity"),
-        (record(11, lists={"fallback_users": 90}), "90% of the users get the popularity list"),
+        (record(11, lists={"fallback_users": 90}), "90% of the users get the fallback list"),
         (record(11, lists={"distinct_items": 12}), "12 different items"),
     ],
 )

@@ -75,7 +75,7 @@ def test_mlflow_has_a_child_for_each_model_with_the_tables_metrics(night, tracki
     found = client.search_runs([parent.info.experiment_id], f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     children = {run.info.run_name: run for run in found}
     assert {run.info.status for run in (parent, *found)} == {"FINISHED"}
-    assert set(children) == {"popularity", "bpr", "plain"}
+    assert set(children) == {"popularity", "trending", "bpr", "plain"}
     assert (children["plain"].data.params["negatives"], parent.data.params["events_version"]) == ("False", "0")
     assert [point.step for point in client.get_metric_history(children["bpr"].info.run_id, "loss")] == [*range(1, 7)]
     assert children["bpr"].data.metrics["train_seconds"] > 0 < parent.data.metrics["ingest_seconds"]
@@ -167,6 +167,7 @@ def test_check_previews_the_labels(night, spark, capsys):
     assert any(line.split()[:3] == ["event", "refund", "negative"] for line in capsys.readouterr().out.splitlines())
 
 
+@pytest.mark.slow
 def test_delta_input_and_a_catalog(spark, shop, tracking_uri, tmp_path):
     write_deltalake(tmp_path / "log", shop.head(3000))
     spark.sql("CREATE SCHEMA recs")
@@ -180,6 +181,7 @@ def test_delta_input_and_a_catalog(spark, shop, tracking_uri, tmp_path):
     assert yeanay.run(copied, spark, stage="ingest").ingest.accepted == 3000
 
 
+@pytest.mark.slow
 def test_online_retail_with_returns_netted(spark, real_data, tracking_uri, tmp_path):
     settings = [f"input.path={real_data}/online-retail/online_retail.csv.gz", f"warehouse={tmp_path}"]
     config = yeanay.load_config(

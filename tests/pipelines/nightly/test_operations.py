@@ -118,6 +118,7 @@ def test_forget_refuses_a_warehouse_that_does_not_exist(site, spark):
     assert not (site.folder / "typo").exists()
 
 
+@pytest.mark.slow
 def test_forget_leaves_the_id_in_no_file_and_keeps_it_out(site, spark):
     for item in (1, 2):  # The correction removes a row of theirs.
         (site.folder / "logs/wrong.csv").write_text(f"user,item,event,time,stars\n{GONE},{item},view,1740000001,3\n")
@@ -142,6 +143,7 @@ def test_forget_leaves_the_id_in_no_file_and_keeps_it_out(site, spark):
     assert len(read_table(site.warehouse, "events")) == events - removed["events"]
 
 
+@pytest.mark.slow
 def test_retention_removes_old_models_and_force_overrides_the_gate(site, spark):
     state = Path(site.warehouse / "state/published.json")
     history = json.loads(state.read_text())
@@ -156,3 +158,20 @@ def test_retention_removes_old_models_and_force_overrides_the_gate(site, spark):
     assert site.artifacts(site.first) == {"config.yaml", "report.html"} < site.artifacts(site.second)
     assert (site.warehouse / "models" / site.second.run_id / "model").exists()
     assert not (site.warehouse / "models" / site.second.run_id / "candidates").exists()
+
+
+@pytest.mark.slow
+def test_the_default_blend_is_published_rolled_back_and_erased(spark, shop, tracking_uri, tmp_path):
+    shop.assign(user=shop["user"].map("user-{:04}".format)).to_csv(tmp_path / "log.csv", index=False)
+    warehouse = tmp_path / "warehouse"
+    settings = [f"input.path={tmp_path}/log.csv", f"warehouse={warehouse}", f"tracking.uri={tracking_uri}", "name=mix"]
+    first = yeanay.run(shop_config(*settings, "models={blend: {}}", "recommend.caution=2"), spark)
+    assert (first.comparison.winner, first.not_served) == (("blend", 2), None)
+    published = sorted_lists(read_table(warehouse, "recommendations"))
+    config = shop_config(*settings)
+    yeanay.run(config, spark, force=True)
+    forget(config, [GONE], spark)
+    assert rollback(config, spark) == first.run_id
+    assert not files_naming(warehouse, GONE)
+    again = sorted_lists(read_table(warehouse, "recommendations"))
+    assert len(again.merge(published, on=["user_id", "item_id", "rank"])) > 0.97 * len(published)

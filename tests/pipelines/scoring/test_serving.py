@@ -6,6 +6,7 @@ import urllib.request
 from pathlib import Path
 
 import mlflow
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -36,7 +37,7 @@ def both_lists(name, data, histories, folder, caution=0):
     return sorted_lists(served), sorted_lists(batch)
 
 
-@pytest.mark.parametrize("name", ["popularity", "item_knn", "ease"])
+@pytest.mark.parametrize("name", ["popularity", "trending", "item_knn", "ease"])
 def test_item_item_lists_equal_the_batch_lists(name, shop_data, histories, tmp_path):
     pd.testing.assert_frame_equal(*both_lists(name, shop_data, histories, tmp_path), check_dtype=False)
 
@@ -47,6 +48,24 @@ def test_item_item_lists_equal_the_batch_lists(name, shop_data, histories, tmp_p
 def test_folded_in_users_get_nearly_their_batch_lists(name, caution, shop_data, histories, tmp_path):
     served, batch = both_lists(name, shop_data, histories, tmp_path, caution)
     assert len(served.merge(batch, on=["user_id", "item_id"])) > (0.7 if name == "bpr" else 0.85) * len(batch)
+
+
+@pytest.mark.parametrize(("name", "settings"), [("mf", {"solver": "als"}), ("explicit_als", {})])
+def test_a_model_of_ratings_places_a_user_where_training_did(name, settings, shop_data):
+    model = fit(name, shop_data.training, **settings)
+    pairs, trained = next(zip(shop_data.training.pairs.each(), model.users.each(), strict=True))
+    placed = [model.items.fold_in()(pairs.of_users(np.array([row]))).vectors[0] for row in range(20)]
+    np.testing.assert_allclose(placed, trained.vectors[:20], atol=0.02)
+
+
+def test_each_positive_row_of_a_request_is_a_visit(pack, tmp_path):
+    rows = [("u", item, "purchase", 10**9 + day * 86_400) for day in range(40) for item in "ab"]
+    data = pack(pd.DataFrame(rows, columns=["user", "item", "event", "time"]), shop_config("recommend.exclude=[]"))
+    path = save_pyfunc(tmp_path, data.everything, fit("buy_again", data.everything), None, 0, data.config)
+    request = pd.DataFrame(
+        {"item_id": list("bbba"), "label": "positive", "time": [f"2001-10-1{day}" for day in "1234"]}
+    )
+    assert Server(str(path / "artifacts/model.arrow")).recommend(request)["item_id"].tolist() == ["b", "a"]
 
 
 def test_ids_in_a_request_are_read_as_the_logs_were(shop_data, tmp_path):

@@ -10,7 +10,7 @@ from support import frozen
 from yeanay_udfs.data.events import pack_events
 from yeanay_udfs.data.feedback import Numbering, Rules, resolve_pairs
 from yeanay_udfs.data.pairs import feedback_rows
-from yeanay_udfs.data.splits import ALL_PARTS, TEST, TRAIN, VALIDATION, split_events
+from yeanay_udfs.data.splits import ALL_PARTS, TEST, TRAIN, VALIDATION, Cuts, split_events
 
 BUY, REFUND, VIEW, SKIP, SHOWN, HIGH, MIDDLE, LOW, FAIR = range(9)
 LABELS = [1, -1, 1, -1, 0, 1, 0, -1, 1]
@@ -112,7 +112,7 @@ def test_labels_match_the_oracle_in_any_order(events, random):
 def test_leave_last_out_takes_whole_timestamps_and_keeps_lone_users():
     times = {"a": [1, 2, 3, 3], "b": [5, 5], "c": [1, 2]}
     block = packed([(user, str(item), BUY, 1, time) for user in times for item, time in enumerate(times[user])])
-    parts = split_events(block, by="leave_last_out", cuts=(0.8, 0.9), seed=np.uint64(0)).parts
+    parts = split_events(block, by="leave_last_out", cuts=Cuts(-2, -1), seed=np.uint64(0)).parts
     assert parts.tolist() == [TRAIN, VALIDATION, TEST, TEST, TRAIN, TRAIN, TRAIN, TEST]
 
 
@@ -120,7 +120,9 @@ def test_a_random_split_keeps_a_pair_together_and_meets_its_shares():
     block = packed(
         [(str(user), str(item), BUY, 1, time) for user in range(100) for item in range(100) for time in (1, 2)]
     )
-    parts, other = (split_events(block, by="random", cuts=(0.7, 0.8), seed=np.uint64(seed)).parts for seed in (1, 2))
+    parts, other = (
+        split_events(block, by="random", cuts=Cuts(0.7, 0.8), seed=np.uint64(seed)).parts for seed in (1, 2)
+    )
     assert (parts[::2] == parts[1::2]).all()
     assert np.bincount(parts) / len(parts) == pytest.approx([0.7, 0.1, 0.2], abs=0.015)
     assert (parts != other).mean() > 0.4

@@ -119,9 +119,10 @@ def pack_events(rows: pa.Table, *, as_of: int) -> tuple[Events, EventSummary]:
     return events, summary
 
 
-def count_times(events: Events, *, edges: Array) -> Array:
-    """For each row of ascending edges, how many events are at or before each edge."""
-    return np.searchsorted(np.sort(events.time), edges, side="right")
+def count_times(events: Events, *, edges: Array, rules: Array | None = None) -> Array:
+    """How many events are at or before each edge. `rules` says for each rule whether its events count."""
+    times = events.time if rules is None else events.time[rules[events.rule]]
+    return np.searchsorted(np.sort(times), edges, side="right")
 
 
 def first_times(events: Events, catalogue: ItemIds, *, since: int) -> Array:

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from yeanay_udfs.data.catalogue import find_ids
 from yeanay_udfs.data.events import Events
-from yeanay_udfs.data.pairs import ItemCounts, Pairs, PairSummary, summarise
+from yeanay_udfs.data.pairs import ItemCounts, Pairs, PairSummary, Visits, pair_keys, summarise
 from yeanay_udfs.data.splits import ALL_PARTS, EventParts
 from yeanay_udfs.data.times import ALL_TIME, Span
 from yeanay_udfs.native.jit import helper, inline, kernel
-from yeanay_udfs.runtime.arrays import NEGATIVE, NO_TIME, POSITIVE, UNKNOWN, Array, no_values
+from yeanay_udfs.runtime.arrays import NEGATIVE, NO_TIME, POSITIVE, UNKNOWN, Array, no_values, row_of_each, starts_of
 
 
 class Rules(NamedTuple):
@@ -26,6 +26,7 @@ class Rules(NamedTuple):
     as_of: int
     since: int = NO_TIME  # the start of the training window; earlier events are dislikes, kept to be excluded
     is_rating: Array = np.zeros(0, bool)  # whether a rule's events are ratings, which replace each other; empty if none
+    keeps_repeats: bool = False
 
 
 @dataclass(frozen=True)
@@ -188,9 +189,23 @@ def _label_events(events: Events, split: EventParts | None, part: int, rules: Ru
 
 def _without_unknown_items(pairs: Pairs) -> Pairs:
     kept = pairs.select(pairs.items >= 0)
-    columns = (pairs.label, pairs.confidence, pairs.weak, pairs.rating, pairs.time)
-    label, confidence, weak, rating, time = (column[kept.places] if len(column) else column for column in columns)
-    return Pairs(kept.indptr, kept.items, label, confidence, weak, rating, time, pairs.user_ids, pairs.user_hash)
+    return pairs.take(kept.indptr, kept.places)
+
+
+def _find_visits(events: Events, split: EventParts | None, part: int, rules: Rules, pairs: Pairs) -> Visits:
+    """The times of the events that made each like. The pairs have the block's own item numbers."""
+    is_like = rules.label[events.rule] == POSITIVE
+    if split:
+        is_like &= split.parts == part
+    item_count = len(events.catalogue.ids)
+    keys = row_of_each(events.indptr)[is_like].astype(np.int64) * item_count + events.items[is_like]
+    owners = np.searchsorted(pair_keys(pairs, item_count), keys)
+    still_stands = pairs.label[owners] == POSITIVE
+    owners = owners[still_stands]
+    times = events.time[is_like][still_stands]
+    times = times[np.lexsort((times, owners))]
+    is_distinct = (np.diff(owners, prepend=-1) != 0) | (np.diff(times, prepend=0) != 0)
+    return Visits(starts_of(owners[is_distinct], len(pairs.items)), times[is_distinct])
 
 
 def resolve_pairs(
@@ -198,6 +213,8 @@ def resolve_pairs(
 ) -> tuple[Pairs, tuple[PairSummary, ItemCounts]]:
     """Label the pairs of one part of the split, and count them. Times outside the log's `span` are placeholders."""
     pairs = _label_events(events, split, part, rules)
+    if rules.keeps_repeats:
+        pairs = replace(pairs, repeats=_find_visits(events, split, part, rules, pairs))
     own_ids = events.catalogue.ids
     if numbering.barred_ids is not None:
         pairs = replace(pairs, is_barred=(find_ids(own_ids, numbering.barred_ids) >= 0)[pairs.items])

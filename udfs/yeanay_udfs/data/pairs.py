@@ -1,7 +1,7 @@
 """A block's labelled (user, item) pairs: what every model trains on, and is scored against."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from yeanay_udfs.data.catalogue import ItemIds
 from yeanay_udfs.data.times import Span, span_of
-from yeanay_udfs.runtime.arrays import GROUPS, POSITIVE, Array, row_of_each, slices
+from yeanay_udfs.runtime.arrays import GROUPS, POSITIVE, Array, row_of_each, slices, starts_after, take_rows
 
 LABEL_NAMES = ("negative", "unknown", "positive")  # by label + 1
 TABLE_ROWS = 1_000_000  # the most that a kernel hands to Spark at once
@@ -32,6 +32,13 @@ class History(NamedTuple):
     confidence: Array
 
 
+class Visits(NamedTuple):
+    """CSR by pair: the different times at which it was liked, ascending. A pair that is no like has none."""
+
+    indptr: Array
+    time: Array
+
+
 @dataclass(frozen=True)
 class Pairs:
     """CSR by user, and then in order of item. `rating` and `time` are empty where the log has none."""
@@ -46,6 +53,7 @@ class Pairs:
     user_ids: pa.LargeStringArray
     user_hash: Array
     is_barred: Array | None = None  # in a holdout, the pairs whose item may not be listed
+    repeats: Visits | None = None  # only where liked items may be listed again
 
     @property
     def user_count(self) -> int:
@@ -66,6 +74,29 @@ class Pairs:
     def select(self, is_kept: Array) -> Selection:
         places = np.flatnonzero(is_kept)
         return Selection(np.searchsorted(places, self.indptr), self.items[places], places)
+
+    def visits(self) -> Visits:
+        """Where repeats were not kept, a like is one visit, at its pair's time."""
+        if self.repeats is not None:
+            return self.repeats
+        is_liked = self.label == POSITIVE
+        times = self.time[is_liked] if len(self.time) else np.zeros(np.count_nonzero(is_liked), np.int64)
+        return Visits(starts_after(is_liked), times)
+
+    def take(self, indptr: Array, places: Array) -> "Pairs":
+        """The pairs at these places, in the rows that `indptr` gives them."""
+        columns = (self.items, self.label, self.confidence, self.weak, self.rating, self.time)
+        items, label, confidence, weak, rating, time = (column[places] if len(column) else column for column in columns)
+        repeats = None
+        if self.repeats is not None:
+            visit_indptr, visits = take_rows(self.repeats.indptr, places)
+            repeats = Visits(visit_indptr, self.repeats.time[visits])
+        return Pairs(indptr, items, label, confidence, weak, rating, time, self.user_ids, self.user_hash, None, repeats)
+
+    def of_users(self, rows: Array) -> "Pairs":
+        """A block of these users alone."""
+        taken = self.take(*take_rows(self.indptr, rows))
+        return replace(taken, user_ids=self.user_ids.take(rows), user_hash=self.user_hash[rows])
 
 
 def pair_keys(pairs: Pairs | Selection, item_count: int) -> Array:

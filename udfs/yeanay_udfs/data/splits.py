@@ -1,7 +1,7 @@
 """Assigns each event to training, validation or test."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,19 @@ from yeanay_udfs.runtime.arrays import Array
 TRAIN, VALIDATION, TEST = 0, 1, 2
 ALL_PARTS = -1
 SplitBy = Literal["time", "random", "leave_last_out"]
+
+
+class Cuts(NamedTuple):
+    """The last training position and the last validation position.
+
+    An event's position is its time, or under `random` its pair's draw from 0 to 1, or under `leave_last_out` 0 at its
+    user's last time, -1 at the one before, and so on.
+    """
+
+    training_end: float
+    validation_end: float
+    turn: float = 0.0  # added to the draws up to `validation_end`, wrapping round, so that other pairs are held out
+    halves_users: bool = False  # whether half the users' validation events are for test
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,15 @@ class EventParts:
 
 
 @kernel
+def user_draws(user_hash: Array, seed: np.uint64) -> Array:
+    """A number from 0 to 1 for each user, which depends only on their id and the seed."""
+    draws = np.empty(len(user_hash))
+    for user in range(len(user_hash)):
+        draws[user] = to_unit(mix(user_hash[user] ^ seed))
+    return draws
+
+
+@kernel
 def _pair_draws(indptr: Array, items: Array, user_hash: Array, item_hash: Array, seed: np.uint64) -> Array:
     """A number from 0 to 1 for each event, which depends only on its pair and the seed."""
     draws = np.empty(len(items), np.float32)
@@ -40,30 +62,37 @@ def _pair_draws(indptr: Array, items: Array, user_hash: Array, item_hash: Array,
 
 
 @kernel
-def _leave_last_out(indptr: Array, times: Array, wanted: Array) -> Array:
-    """Give each user's last timestamps to the wanted parts, latest first, while an earlier one stays in training."""
-    parts = np.zeros(len(times), np.int8)
+def _steps_from_last(indptr: Array, times: Array, most: int) -> Array:
+    """1 for the events at each user's last time, 2 for the time before, up to `most`. The rest and the first get 0."""
+    steps = np.zeros(len(times), np.int8)
     for user in range(len(indptr) - 1):
         own_times = times[indptr[user] : indptr[user + 1]]
-        own_parts = parts[indptr[user] : indptr[user + 1]]
+        own_steps = steps[indptr[user] : indptr[user + 1]]
         first = own_times.min()
-        for part in wanted:
-            last = own_times[own_parts == TRAIN].max()
+        for step in range(1, most + 1):
+            last = own_times[own_steps == 0].max()
             if last > first:
-                own_parts[own_times == last] = part
-    return parts
+                own_steps[own_times == last] = step
+    return steps
 
 
-def split_events(events: Events, *, by: SplitBy, cuts: tuple[float, float], seed: np.uint64) -> EventParts:
-    """An event is for validation past the first cut, and for test past the second.
-
-    The cuts are times, or for `random` bounds on a hash of the pair. For `leave_last_out` they only switch parts on.
-    """
-    training_end, validation_end = cuts
+def _positions(events: Events, by: SplitBy, cuts: Cuts, seed: np.uint64) -> Array:
+    if by == "time":
+        return events.time
     if by == "leave_last_out":
-        wanted = [TEST] * (validation_end < 1) + [VALIDATION] * (training_end < validation_end)
-        return EventParts.of(events, _leave_last_out(events.indptr, events.time, np.array(wanted, np.int8)))
-    position = events.time
-    if by == "random":
-        position = _pair_draws(events.indptr, events.items, events.user_hash, hash_ids(events.catalogue.ids), seed)
-    return EventParts.of(events, (position > training_end).astype(np.int8) + (position > validation_end))
+        steps = _steps_from_last(events.indptr, events.time, -int(cuts.training_end))
+        return np.where(steps, 1 - steps, cuts.training_end)
+    draws = _pair_draws(events.indptr, events.items, events.user_hash, hash_ids(events.catalogue.ids), seed)
+    if not cuts.turn:
+        return draws
+    return np.where(draws > cuts.validation_end, draws, (draws + cuts.turn) % cuts.validation_end)
+
+
+def split_events(events: Events, *, by: SplitBy, cuts: Cuts, seed: np.uint64) -> EventParts:
+    """An event is for validation past the first cut, and for test past the second."""
+    positions = _positions(events, by, cuts, seed)
+    parts = (positions > cuts.training_end).astype(np.int8) + (positions > cuts.validation_end)
+    if cuts.halves_users:
+        is_tested = user_draws(events.user_hash, seed) < 0.5
+        parts[(parts == VALIDATION) & np.repeat(is_tested, np.diff(events.indptr))] = TEST
+    return EventParts.of(events, parts)

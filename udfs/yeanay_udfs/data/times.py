@@ -27,6 +27,24 @@ class Span(NamedTuple):
 ALL_TIME = Span(NO_TIME, END_OF_TIME)
 
 
+class Clock(NamedTuple):
+    """The moment of a fit, and the unit in which it measures age. A log without times has no horizon."""
+
+    latest: int = 0
+    horizon: int = 0
+
+    def ages(self, times: Array) -> Array:
+        """In horizons. A later time has the age 0."""
+        ages: Array = np.maximum(float(self.latest) - times, 0) / (self.horizon or np.inf)
+        return ages.astype(np.float32)
+
+
+def halved(times: Array) -> Array:
+    """1 halved so many times, but never so small as to be a denormal number, which is slow."""
+    shares: Array = np.exp2(-np.minimum(times, 40), dtype=np.float32)
+    return shares
+
+
 def span_of(times: Array) -> Span | None:
     return Span(int(times.min()), int(times.max())) if len(times) else None
 

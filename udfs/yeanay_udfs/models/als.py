@@ -15,7 +15,9 @@ from yeanay_udfs.data.catalogue import Catalogue
 from yeanay_udfs.data.pairs import Pairs
 from yeanay_udfs.data.queries import Queries
 from yeanay_udfs.data.values import ValueKind, pair_values
+from yeanay_udfs.models.base import FoldIn
 from yeanay_udfs.models.factors import FactorModel, UserVectors, pair_products
+from yeanay_udfs.models.ridge import Ridge
 from yeanay_udfs.models.weighted_als import Objective
 from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, Array
 
@@ -60,8 +62,15 @@ def user_vectors(factors: pa.Table, pairs: Pairs, *, stride: int, rank: int) -> 
 @dataclass(frozen=True)
 class ExplicitAlsModel(FactorModel[UserVectors]):
     mean: float
+    ridge: Ridge
 
     kind: ClassVar = "explicit_als"
+
+    def fold_in(self) -> FoldIn[UserVectors] | None:
+        if not self.ridge.is_known:
+            return None
+        offsets = np.full(len(self.vectors), self.mean)
+        return lambda pairs: UserVectors(self.ridge.solve(pairs, self.vectors, offsets)[0])
 
     def predict(self, queries: Queries, users: UserVectors) -> Array:
         return np.float32(self.mean) + pair_products(queries, users.vectors, self.vectors)

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from yeanay_udfs.data.pairs import Pairs
 from yeanay_udfs.data.queries import Queries
+from yeanay_udfs.native.vectors import row_products
 from yeanay_udfs.runtime.arrays import LOWEST, Array
 
 # A block's user state: a record whose arrays have a row for each user, or None.
@@ -35,10 +37,11 @@ class ItemModel(ABC, Generic[Users]):
 
     kind: ClassVar[str]  # the name under which it is stored
     users_type: ClassVar[type | None] = None
-    # A lower score is no evidence, and the popularity list takes over.
+    # A lower score is no evidence, and the fallback list takes over.
     least_score: ClassVar[np.float32] = LOWEST
     # Caution multiplies exp(score) if the scores are logits, and otherwise the score clipped at 0.
     has_logits: ClassVar[bool] = False
+    has_own_risk: ClassVar[bool] = False  # whether caution needs no risk model beside it
 
     @abstractmethod
     def scorer(self) -> Scorer[Users]: ...
@@ -91,6 +94,14 @@ class Product(Generic[Users]):
 
     def __call__(self, pairs: Pairs, users: Users, rows: Array, out: Array) -> None:
         multiply(self.user_side(users, rows), self.item_side, out)
+
+    @cached_property
+    def _item_rows(self) -> Array:
+        return np.array(self.item_side.T, np.float32, order="C")
+
+    def of_pairs(self, users: Users, rows: Array, positions: Array, items: Array) -> Array:
+        """The scores of some pairs, whose users are given by their positions in `rows`."""
+        return row_products(np.array(self.user_side(users, rows), np.float32), positions, self._item_rows, items)
 
 
 def same_for_all(scores: Array) -> Product[object]:

@@ -20,14 +20,25 @@ def join_members(block: int, members: tuple[object, ...]) -> BlendUsers:
 
 
 @dataclass(frozen=True)
-class BlendModel(ItemModel[BlendUsers | None]):
-    """It has no user state if none of its members has."""
+class Ensemble(ItemModel[BlendUsers | None]):
+    """A model made of others. It has no user state if none of them has."""
 
     members: tuple[ItemModel[Any], ...]
+
+    users_type: ClassVar = BlendUsers
+
+    def fold_in(self) -> FoldIn[BlendUsers] | None:
+        fold_ins = [fold_in for member in self.members if (fold_in := member.fold_in())]
+        if len(fold_ins) < len(self.members):
+            return None
+        return lambda pairs: BlendUsers(tuple(fold_in(pairs) for fold_in in fold_ins))
+
+
+@dataclass(frozen=True)
+class BlendModel(Ensemble):
     weights: tuple[float, ...]
 
     kind: ClassVar = "blend"
-    users_type: ClassVar = BlendUsers
 
     def score_scale(self) -> tuple[np.float32, bool]:
         return min(member.least_score for member in self.members), any(member.has_logits for member in self.members)
@@ -44,9 +55,3 @@ class BlendModel(ItemModel[BlendUsers | None]):
                 out += scores
 
         return score
-
-    def fold_in(self) -> FoldIn[BlendUsers] | None:
-        fold_ins = [fold_in for member in self.members if (fold_in := member.fold_in())]
-        if len(fold_ins) < len(self.members):
-            return None
-        return lambda pairs: BlendUsers(tuple(fold_in(pairs) for fold_in in fold_ins))

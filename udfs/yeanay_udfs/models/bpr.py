@@ -17,9 +17,11 @@ from yeanay_udfs.models.base import FoldIn
 from yeanay_udfs.models.factors import BiasedFactorModel, UserVectors, keep_vectors
 from yeanay_udfs.models.sampling import (
     LIKED,
+    NO_MEETING,
     REJECTED,
     UNSEEN,
     Histories,
+    Meeting,
     Sampler,
     draw_samples,
     make_histories,
@@ -183,6 +185,7 @@ class BprModel(BiasedFactorModel[UserVectors]):
     weighting: Weighting
     settings: Settings
     epochs: int
+    meeting: Meeting = NO_MEETING
 
     kind: ClassVar = "bpr"
 
@@ -192,7 +195,7 @@ class BprModel(BiasedFactorModel[UserVectors]):
 
         def fold_in(pairs: Pairs) -> UserVectors:
             user = sgd.start_parameters(1, self.vectors.shape[1], 0)
-            data = make_histories(pairs, weighting=self.weighting)
+            data = make_histories(pairs, weighting=self.weighting, meeting=self.meeting)
             _train(data, user, items, np.zeros(self.epochs, np.int64), stream(0), self.settings)
             return keep_vectors(user)
 

@@ -20,8 +20,10 @@ from yeanay_udfs.data.queries import Queries
 from yeanay_udfs.data.times import Span
 from yeanay_udfs.data.values import ValueKind, pair_values
 from yeanay_udfs.data.weights import pair_weights
+from yeanay_udfs.models.base import FoldIn
 from yeanay_udfs.models.baseline import sum_biases
 from yeanay_udfs.models.factors import BiasedFactorModel, BiasedUsers, Factors, pair_products
+from yeanay_udfs.models.ridge import Ridge
 from yeanay_udfs.runtime.arrays import Array
 
 _DRIFT_POWER = 0.4
@@ -90,9 +92,16 @@ class Scaling(NamedTuple):
 @dataclass(frozen=True)
 class MfModel(BiasedFactorModel[BiasedUsers]):
     mean: float
+    ridge: Ridge
 
     kind: ClassVar = "mf"
     users_type: ClassVar[type | None] = BiasedUsers
+
+    def fold_in(self) -> FoldIn[BiasedUsers] | None:
+        if not self.ridge.is_known:
+            return None
+        offsets = self.mean + self.bias
+        return lambda pairs: BiasedUsers(*self.ridge.solve(pairs, self.vectors, offsets))
 
     def predict(self, queries: Queries, users: BiasedUsers) -> Array:
         predictions = sum_biases(queries, self.mean, users.bias, self.bias)
@@ -114,25 +123,43 @@ class TemporalMfModel(BiasedFactorModel[DriftingUsers]):
     period_bias: Array
     period_start: float
     period_length: float
+    ridge: Ridge
 
     kind: ClassVar = "temporal_mf"
     users_type: ClassVar = DriftingUsers
 
+    def _without_time(self) -> MfModel:
+        return MfModel(self.vectors, self.bias, self.mean, self.ridge)
+
+    def fold_in(self) -> FoldIn[DriftingUsers] | None:
+        """The new user does not drift."""
+        place = self._without_time().fold_in()
+        if place is None:
+            return None
+
+        def fold_in(pairs: Pairs) -> DriftingUsers:
+            user = place(pairs)
+            zero = np.zeros(1, np.float32)
+            return DriftingUsers(user.vectors, user.bias, zero, np.zeros_like(user.vectors), zero, zero + np.inf)
+
+        return fold_in
+
     def predict(self, queries: Queries, users: DriftingUsers) -> Array:
         drift = Clocks(users.centre, users.spread).drift(queries.users, queries.time)
         periods = Periods(self.period_start, self.period_length, self.period_bias.shape[1])
-        predictions = MfModel(self.vectors, self.bias, self.mean).predict(queries, users)
+        predictions = self._without_time().predict(queries, users)
         predictions += self.period_bias[queries.items, periods.of(queries.time)]
         predictions += drift * (users.drift[queries.users] + pair_products(queries, users.drift_vectors, self.vectors))
         return predictions
 
 
-def finish_items(items: Factors, scaling: Scaling) -> MfModel | TemporalMfModel:
+def finish_items(items: Factors, scaling: Scaling, ridge: Ridge) -> MfModel | TemporalMfModel:
     """Back in the ratings' own units."""
     vectors, bias, *period_bias = (array * np.float32(scaling.unit) for array in items.arrays())
     if not scaling.periods:
-        return MfModel(vectors, bias, scaling.mean)
-    return TemporalMfModel(vectors, bias, scaling.mean, period_bias[0], scaling.periods.start, scaling.periods.length)
+        return MfModel(vectors, bias, scaling.mean, ridge)
+    start, length, _ = scaling.periods
+    return TemporalMfModel(vectors, bias, scaling.mean, period_bias[0], start, length, ridge)
 
 
 def finish_users(users: Factors, pairs: Pairs, *, scaling: Scaling) -> BiasedUsers:

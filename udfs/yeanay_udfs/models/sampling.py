@@ -33,14 +33,33 @@ class Histories(NamedTuple):
         return len(self.liked.indptr) - 1
 
 
-def make_histories(pairs: Pairs, *, weighting: Weighting) -> Histories:
-    weights = weighting.unscaled(pairs)
+class Meeting(NamedTuple):
+    """A dislike also says that someone meets such items. Until their likes have said so, that is the greater news."""
 
-    def with_label(label: int) -> WeightedItems:
-        own = pairs.select((pairs.label == label) & (weights > 0))
+    few_likes: int = 0  # With fewer likes than this, a user's dislikes count as faint likes.
+    met_weight: float = 0.0
+
+
+NO_MEETING = Meeting()
+
+
+def make_histories(pairs: Pairs, *, weighting: Weighting, meeting: Meeting = NO_MEETING) -> Histories:
+    weights = weighting.unscaled(pairs)
+    is_liked = pairs.label == POSITIVE
+    is_rejected = pairs.label == NEGATIVE
+    if weighting.negatives and meeting.few_likes:
+        has_few_likes = np.diff(pairs.select(is_liked).indptr) < meeting.few_likes
+        is_met = is_rejected & np.repeat(has_few_likes, np.diff(pairs.indptr))
+        # A firmer dislike is no firmer a sign of what the user meets.
+        weights[is_met] = meeting.met_weight * np.minimum(weights[is_met], 1 / weighting.scale)
+        is_liked |= is_met
+        is_rejected &= ~is_met
+
+    def chosen(is_chosen: Array) -> WeightedItems:
+        own = pairs.select(is_chosen & (weights > 0))
         return WeightedItems(own.indptr, own.items, weights[own.places] * np.float32(weighting.scale))
 
-    return Histories(with_label(POSITIVE), with_label(NEGATIVE))
+    return Histories(chosen(is_liked), chosen(is_rejected))
 
 
 @inline

@@ -14,7 +14,7 @@ from yeanay_udfs.models.base import ItemModel, Scorer
 from yeanay_udfs.native.jit import kernel
 from yeanay_udfs.native.top_k import select_best
 from yeanay_udfs.neighbours.nearest import Neighbours
-from yeanay_udfs.runtime.arrays import ABOVE_ZERO, Array, slices
+from yeanay_udfs.runtime.arrays import ABOVE_ZERO, Array, slices, starts_after, take_rows
 from yeanay_udfs.runtime.blocks import Blocks
 
 _NEIGHBOURS_AT_ONCE = 200_000
@@ -46,12 +46,11 @@ def _read_votes(users: Array, voters: Voters) -> tuple[Array, Array, Array]:
         pairs = voters.pairs.read(block)
         rows = users - voters.offsets[block]
         rows = rows[(rows >= 0) & (rows < pairs.user_count)]
-        sizes = pairs.indptr[rows + 1] - pairs.indptr[rows]
-        places = np.arange(sizes.sum()) + np.repeat(pairs.indptr[rows] - np.cumsum(sizes) + sizes, sizes)
+        indptr, places = take_rows(pairs.indptr, rows)
         votes = pair_votes(pairs.label[places], pairs.confidence[places], voters.scale, voters.negative_weight)
-        parts.append((sizes, pairs.items[places], votes))
+        parts.append((np.diff(indptr), pairs.items[places], votes))
     sizes, items, votes = map(np.concatenate, zip(*parts, strict=True))
-    return np.append(0, np.cumsum(sizes)), items, votes
+    return starts_after(sizes), items, votes
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Top-k selection. Everywhere the higher score wins, and of equal scores the lower key.
 
-`insert` keeps a short list sorted, and everything that selects a few entries is built on it. Only `ranking.candidates`,
-where lists are long and most entries are later outbid, collects first and sorts at the end.
+`insert` keeps a short list sorted, and everything that selects a few entries is built on it. Where lists are long and
+most entries are later outbid, `keys` collects first and sorts at the end.
 """
 
 from typing import NamedTuple

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from yeanay_udfs.native.jit import inline
+from yeanay_udfs.native.jit import inline, kernel
 from yeanay_udfs.runtime.arrays import Array
 
 
@@ -18,6 +18,19 @@ def mark(values: Array, items: Array, first: int, last: int, value: float) -> No
     """`values[items[first:last]] = value`, without the slice, which costs a reference count."""
     for at in range(first, last):
         values[items[at]] = value
+
+
+@kernel
+def row_products(left: Array, left_rows: Array, right: Array, right_rows: Array) -> Array:
+    """The dot product of each pair of rows."""
+    products = np.empty(len(left_rows), np.float32)
+    for pair in range(len(products)):
+        left_row, right_row = left_rows[pair], right_rows[pair]
+        total = np.float32(0)
+        for axis in range(left.shape[1]):
+            total += left[left_row, axis] * right[right_row, axis]
+        products[pair] = total
+    return products
 
 
 def aligned_like(array: Array) -> Array:

@@ -1,65 +1,17 @@
 """The best items of a batch of users, gathered from any number of parts of the catalogue.
 
-A score and its item are one integer key, which orders them as `native.top_k` does: by score, and then by the lower
-item. A user's keys pile up unsorted, and when there is no room left the better half stays. So adding a key takes no
-longer in a long list.
+A user's keys pile up unsorted, and when there is no room left the better half stays. So adding a key takes no longer
+in a long list.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from yeanay_udfs.data.pairs import Selection
-from yeanay_udfs.native.jit import helper, inline, kernel
+from yeanay_udfs.native.jit import inline, kernel
+from yeanay_udfs.native.keys import NO_KEY, Best, best_keys, keep_best, make_key, read_keys
 from yeanay_udfs.native.top_k import CHUNK, is_chunk_below
 from yeanay_udfs.native.vectors import mark
 from yeanay_udfs.runtime.arrays import Array
-
-_LOW_BITS = 2**31 - 1
-_EMPTY = -(2**63)
-
-
-class Best(NamedTuple):
-    items: Array  # [users, depth], descending; -1 past a user's size
-    scores: Array
-    sizes: Array
-
-
-@inline
-def _key(score: np.float32, item: int) -> int:
-    bits = np.int64(np.float32(score).view(np.int32))
-    ordered = bits if bits >= 0 else -(bits & _LOW_BITS)
-    return int(ordered << 32) + (_LOW_BITS - item)
-
-
-@inline
-def _score(key: int) -> np.float32:
-    magnitude = np.int32(abs(key >> 32)).view(np.float32)
-    return magnitude if key >= 0 else -magnitude
-
-
-@helper
-def _keep_best(keys: Array, size: int, count: int) -> np.float32:
-    """Quickselect: move the `count` highest keys to the front, and return the score of the last."""
-    first, last = 0, size - 1
-    while first < last:
-        middle = (first + last) >> 1
-        pivot = keys[middle]
-        keys[middle] = keys[last]
-        split = np.uint64(first)
-        for place in range(np.uint64(first), np.uint64(last)):
-            key = keys[place]
-            keys[place] = keys[split]
-            keys[split] = key
-            split += np.uint64(key > pivot)
-        keys[last] = keys[split]
-        keys[split] = pivot
-        pivot_place = int(np.int64(split))
-        if pivot_place < count:
-            first = pivot_place + 1
-        if pivot_place >= count - 1:
-            last = pivot_place - 1
-    return _score(keys[count - 1])
 
 
 @inline
@@ -99,13 +51,13 @@ def _offer(
                 continue
             for column in range(np.uint64(start), np.uint64(min(start + CHUNK, len(scores)))):
                 if scores[column] >= least and stamps[items[column]] != user:
-                    keys[size] = _key(scores[column], items[column])
+                    keys[size] = make_key(scores[column], items[column])
                     size += 1
                     if size == len(keys):
-                        least = _keep_best(keys, size, depth)
+                        least = keep_best(keys, size, depth)
                         size = depth
         if size > depth + depth // 4:  # A fresh threshold may spare the user further parts.
-            least = _keep_best(keys, size, depth)
+            least = keep_best(keys, size, depth)
             size = depth
         sizes[position] = size
         thresholds[position] = least
@@ -135,10 +87,5 @@ class Candidates:
         """The sorted lists. A user who is not served, or whom the model could not place, gets an empty one."""
         sizes = self._sizes * (is_served & self.is_placed)
         slots = np.arange(sizes.max(initial=self.depth))
-        ascending = np.sort(np.where(slots < sizes[:, None], self._keys[:, : len(slots)], _EMPTY))
-        keys = ascending[:, : -self.depth - 1 : -1]
-        is_listed = keys != _EMPTY
-        ordered = (keys >> 32).astype(np.int32)
-        scores = np.copysign(np.abs(ordered).view(np.float32), ordered, dtype=np.float32)
-        items = np.where(is_listed, _LOW_BITS - keys.astype(np.int32), -1)
-        return Best(items, np.where(is_listed, scores, np.float32(0)), sizes.clip(0, self.depth))
+        keys = np.where(slots < sizes[:, None], self._keys[:, : len(slots)], NO_KEY)
+        return read_keys(best_keys(keys, self.depth))

@@ -1,4 +1,4 @@
-"""Exact top-k lists for a block's users: score, exclude, cut, weigh by risk, and fill up from the popularity list."""
+"""Top-k lists for a block's users: score, exclude, cut, weigh by risk, and fill up from the fallback list."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,22 +9,22 @@ import numpy as np
 
 from yeanay_udfs.data.catalogue import Catalogue
 from yeanay_udfs.data.pairs import Pairs, Selection
-from yeanay_udfs.models.base import ItemModel, Product
+from yeanay_udfs.models.base import ItemModel
 from yeanay_udfs.models.factors import BiasedUsers
+from yeanay_udfs.models.learned_blend import LearnedBlendModel
 from yeanay_udfs.models.risk import RiskModel
 from yeanay_udfs.native.jit import kernel
 from yeanay_udfs.native.top_k import select_best
 from yeanay_udfs.native.vectors import mark
-from yeanay_udfs.ranking.candidates import Best, Candidates
-from yeanay_udfs.ranking.tiles import HEIGHT, WIDTH, Tiles
-from yeanay_udfs.runtime.arrays import LOWEST, NEGATIVE, POSITIVE, Array, batches
+from yeanay_udfs.ranking.blending import Judged, rank_candidates
+from yeanay_udfs.ranking.search import Search, Show
+from yeanay_udfs.ranking.shortlists import Shortlister
+from yeanay_udfs.runtime.arrays import LOWEST, NEGATIVE, Array, batches, no_values
 from yeanay_udfs.runtime.blocks import Source
 
 # The most that is held at once.
-_SCORE_BYTES = 16 * 2**20
 _LIST_ENTRIES = 2**21
 _MOST_USERS = 2**15
-_SAMPLE_USERS = 2000
 # watch(some users' rows, scores[users, items], which are -inf where excluded)
 Watch = Callable[[Array, Array], None]
 
@@ -129,70 +129,66 @@ class Ranker:
         self._catalogue = items.catalogue
         self._risk = items.risk
         self._plan = plan
-        self._scorer = items.model.scorer()
-        self._least_score, self._has_logits = items.model.score_scale()
-        self._blocked = np.flatnonzero(items.catalogue.blocked)
-        self._all_items = np.arange(len(items.catalogue), dtype=np.int32)
+        _, self._has_logits = items.model.score_scale()
+        self._method: Search | Shortlister
+        if isinstance(items.model, LearnedBlendModel):
+            self._method = Shortlister(items.model, items.catalogue, plan.k)
+        else:
+            self._method = Search(items.model, items.catalogue)
 
     @cached_property
     def _fallback_scores(self) -> Array:
         return np.where(self._catalogue.blocked, -np.inf, self._catalogue.popularity)
 
-    def _score_all(self, found: Candidates, is_served: Array, block: UserSide, watch: Watch | None) -> None:
-        """Offer the whole catalogue to each user."""
-        size = min(max(_SCORE_BYTES // (4 * len(self._all_items)), 32), 512, len(found.rows))
-        buffer = np.empty((size, len(self._all_items)), np.float32)
-        for positions in batches(np.flatnonzero(is_served | bool(watch)), size):
-            rows = found.rows[positions]
-            scores = buffer[: len(positions)]
-            self._scorer(block.pairs, block.users, rows, scores)
-            scores[:, self._blocked] = -np.inf
-            found.offer(scores, self._all_items, positions)
-            if watch:
-                gets_fallback = ~(is_served & found.is_placed)[positions]
-                scores[gets_fallback] = self._fallback_scores
-                _rule_out(scores, rows, found.excluded)
-                watch(rows, scores)
+    def _judge(
+        self, rows: Array, block: UserSide, excluded: Selection, depth: int, show: Show | None
+    ) -> Callable[[Array], Judged]:
+        """A function from a batch of the rows to its best items. Their safety is known only under caution."""
+        method = self._method
+        if isinstance(method, Shortlister):
+            describe = method.describer(rows, block.pairs, block.users, excluded)
+            weights = method.model.weights
+            return lambda batch: rank_candidates(describe(batch), weights, depth, self._fallback_scores, show)
+        find = method.finder(rows, block.pairs, block.users, excluded, depth, show)
 
-    def _search(self, rows: Array, block: UserSide, watch: Watch | None) -> Callable[[Candidates, Array], None]:
-        """How candidates are found: by tiles where scores can be bounded and are enough for that to pay."""
-        scorer = self._scorer
-        is_large = len(rows) > HEIGHT and len(self._all_items) > WIDTH + len(self._blocked)
-        if isinstance(scorer, Product) and is_large and not watch:
-            sample = scorer.user_side(block.users, rows[:: 1 + len(rows) // _SAMPLE_USERS])
-            sample = sample[sample.any(axis=1)]
-            if len(sample):
-                tiles = Tiles(scorer.item_side, np.delete(self._all_items, self._blocked), sample)
-                return lambda found, is_served: tiles.search(
-                    found, np.flatnonzero(is_served), scorer.user_side(block.users, found.rows)
-                )
-        return lambda found, is_served: self._score_all(found, is_served, block, watch)
+        def judge(batch: Array) -> Judged:
+            best = find(batch)
+            if not any(self._plan.cautions):
+                return Judged(best, no_values(np.float32))
+            assert self._risk and block.risk_users, "Caution needs the risk model."
+            return Judged(best, self._risk.log_safety(block.risk_users, batch, best.items, best.sizes))
 
-    def _at_each_caution(self, rows: Array, best: Best, block: UserSide, k: int) -> Ranked:
+        return judge
+
+    def _at_each_caution(self, rows: Array, judged: Judged, k: int) -> Ranked:
         cautions = self._plan.cautions
+        best = judged.best
         items = np.repeat(best.items[None, :, :k], len(cautions), axis=0)
         scores = np.repeat(best.scores[None, :, :k], len(cautions), axis=0)
         if any(cautions):
-            assert self._risk and block.risk_users, "Caution needs the risk model."
-            log_safety = self._risk.log_safety(block.risk_users, rows, best.items, best.sizes)
             log_relevance = best.scores if self._has_logits else np.log(np.maximum(best.scores, np.float32(1e-30)))
             for place in np.flatnonzero(cautions):
-                keys = log_relevance + np.float32(cautions[place]) * log_safety
+                keys = log_relevance + np.float32(cautions[place]) * judged.log_safety
                 _reorder(best.items, best.sizes, keys, items[place], scores[place])
         return Ranked(rows, items, scores, np.minimum(best.sizes, k))
 
     def rank(self, rows: Array, block: UserSide, k: int, watch: Watch | None = None) -> Iterator[Ranked]:
         """Lists for the given users, who are ascending, a batch at a time. `watch` is shown every score."""
         plan = self._plan
+        catalogue = self._catalogue
         excluded = excluded_pairs(block.pairs, plan)
-        likes = np.flatnonzero(block.pairs.label == POSITIVE)
-        has_liked = np.diff(np.searchsorted(likes, block.pairs.indptr)) > 0
-        search = self._search(rows, block, watch)
+
+        def show(shown_rows: Array, scores: Array, gets_fallback: Array) -> None:
+            assert watch
+            scores[gets_fallback] = self._fallback_scores
+            _rule_out(scores, shown_rows, excluded)
+            watch(shown_rows, scores)
+
         depth = max(k, plan.candidates) if any(plan.cautions) else k
+        judge = self._judge(rows, block, excluded, depth, show if watch else None)
         batch_size = min(1 + _LIST_ENTRIES // max(depth, k * len(plan.cautions)), _MOST_USERS)
         for batch in batches(rows, batch_size):
-            found = Candidates(batch, excluded, len(self._all_items), self._least_score, depth)
-            search(found, has_liked[batch])
-            ranked = self._at_each_caution(batch, found.best(has_liked[batch]), block, k)
-            _fill_up(ranked, excluded, found.stamps, self._catalogue.popular_order, self._catalogue.popularity)
+            ranked = self._at_each_caution(batch, judge(batch), k)
+            stamps = np.full(len(catalogue), -1, np.int32)
+            _fill_up(ranked, excluded, stamps, catalogue.popular_order, catalogue.popularity)
             yield ranked

@@ -1,9 +1,10 @@
 """The arrays that kernels take and give, and small operations on them."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -13,6 +14,33 @@ GROUPS = 512  # For confidence intervals, users are summed into so many groups b
 NO_TIME, END_OF_TIME = -(2**63), 2**63 - 1
 LOWEST = np.finfo(np.float32).min  # the lowest finite score
 ABOVE_ZERO = np.finfo(np.float32).tiny  # the lowest positive score
+
+
+class Csr(NamedTuple):
+    """A sparse matrix as kernels take it."""
+
+    indptr: Array
+    columns: Array
+    values: Array
+
+    @classmethod
+    def of(cls, indptr: Array, columns: Array, values: Array) -> "Csr":
+        """Copies in fixed types, so that a kernel is compiled once for all matrices."""
+        return cls(indptr.astype(np.int64), columns.astype(np.int32), values.astype(np.float32))
+
+    @classmethod
+    def of_lists(cls, columns: Array, values: Array) -> "Csr":
+        """From rows of equal width, in which the column -1 is an empty place."""
+        is_used = columns >= 0
+        return cls.of(starts_after(is_used.sum(axis=1)), columns[is_used], values[is_used])
+
+    @classmethod
+    def identity(cls, size: int) -> "Csr":
+        return cls.of(np.arange(size + 1), np.arange(size), np.ones(size))
+
+
+def as_scipy(matrix: Csr, width: int) -> scipy.sparse.csr_array:
+    return scipy.sparse.csr_array((matrix.values, matrix.columns, matrix.indptr), (len(matrix.indptr) - 1, width))
 
 
 def no_values(dtype: type) -> Array:
@@ -44,7 +72,19 @@ def slices(length: int, size: int) -> Iterator[slice]:
 
 def starts_of(keys: Array, size: int = 0) -> Array:
     """The CSR `indptr` of these keys: where each would start if they were sorted, and where the last would end."""
-    return np.append(0, np.cumsum(np.bincount(keys, minlength=size)))
+    return starts_after(np.bincount(keys, minlength=size))
+
+
+def starts_after(sizes: Array) -> Array:
+    """The CSR `indptr` of rows of these sizes."""
+    return np.append(0, np.cumsum(sizes))
+
+
+def take_rows(indptr: Array, rows: Array) -> tuple[Array, Array]:
+    """The `indptr` of some rows of a CSR, and the places of their entries in it."""
+    sizes = indptr[rows + 1] - indptr[rows]
+    taken = starts_after(sizes)
+    return taken, np.arange(taken[-1]) + np.repeat(indptr[rows] - taken[:-1], sizes)
 
 
 def row_of_each(indptr: Array) -> Array:

@@ -5,22 +5,28 @@ as a suffix, and everything of a blend's members the prefix `member0_`, `member1
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias, get_origin, get_type_hints
 
 from yeanay_udfs.models.als import ExplicitAlsModel
 from yeanay_udfs.models.base import ItemModel
 from yeanay_udfs.models.baseline import BaselineModel
-from yeanay_udfs.models.blend import BlendModel, BlendUsers
+from yeanay_udfs.models.blend import BlendModel, BlendUsers, Ensemble
 from yeanay_udfs.models.bpr import BprModel
 from yeanay_udfs.models.buy_again import BuyAgainModel
 from yeanay_udfs.models.ease import EaseModel
+from yeanay_udfs.models.graph import GraphModel
+from yeanay_udfs.models.graph_filter import GraphFilterModel
 from yeanay_udfs.models.item2vec import Item2VecModel
 from yeanay_udfs.models.item_knn import ItemKnnModel
+from yeanay_udfs.models.learned_blend import LearnedBlendModel
+from yeanay_udfs.models.liked_before import LikedBeforeModel
 from yeanay_udfs.models.mf import MfModel, TemporalMfModel
 from yeanay_udfs.models.neumf import NeuMfModel
 from yeanay_udfs.models.popularity import PopularityModel
 from yeanay_udfs.models.risk import RiskModel
 from yeanay_udfs.models.svd import SvdModel
+from yeanay_udfs.models.trending import TrendingModel
 from yeanay_udfs.models.user_knn import UserKnnModel
 from yeanay_udfs.models.weighted_als import WeightedAlsModel
 from yeanay_udfs.runtime.arrays import Array
@@ -36,14 +42,19 @@ _MODELS: tuple[type[ItemModel[Any]], ...] = (
     BuyAgainModel,
     EaseModel,
     ExplicitAlsModel,
+    GraphFilterModel,
+    GraphModel,
     Item2VecModel,
     ItemKnnModel,
+    LearnedBlendModel,
+    LikedBeforeModel,
     MfModel,
     NeuMfModel,
     PopularityModel,
     RiskModel,
     SvdModel,
     TemporalMfModel,
+    TrendingModel,
     UserKnnModel,
     WeightedAlsModel,
 )
@@ -100,21 +111,24 @@ def _unflatten(kind: type, values: Mapping[str, Value]) -> Any:
 
 def model_to_values(model: ItemModel[Any]) -> dict[str, Value]:
     values: dict[str, Value] = {"kind": model.kind}
-    if not isinstance(model, BlendModel):
+    if not isinstance(model, Ensemble):
         return values | _flatten(model)
-    for number, (member, weight) in enumerate(zip(model.members, model.weights, strict=True)):
-        values |= with_prefix(model_to_values(member) | {"blend_weight": weight}, member_prefix(number))
-    return values
+    for number, member in enumerate(model.members):
+        values |= with_prefix(model_to_values(member), member_prefix(number))
+    if isinstance(model, BlendModel):
+        return values | {f"{member_prefix(number)}blend_weight": weight for number, weight in enumerate(model.weights)}
+    return values | _flatten(replace(model, members=()))
 
 
 def model_from_values(values: Mapping[str, Value]) -> ItemModel[Any]:
-    kind = _BY_KIND[str(values["kind"])]
-    if kind is not BlendModel:
-        model: ItemModel[Any] = _unflatten(kind, values)
+    model: ItemModel[Any] = _unflatten(_BY_KIND[str(values["kind"])], values)
+    if not isinstance(model, Ensemble):
         return model
-    members = [under_prefix(values, member_prefix(number)) for number in _numbered(values, "member{}_kind")]
-    weights = tuple(float(member["blend_weight"]) for member in members)
-    return BlendModel(tuple(map(model_from_values, members)), weights)
+    stored = [under_prefix(values, member_prefix(number)) for number in _numbered(values, "member{}_kind")]
+    members = tuple(map(model_from_values, stored))
+    if isinstance(model, BlendModel):
+        return BlendModel(members, tuple(float(member["blend_weight"]) for member in stored))
+    return replace(model, members=members)
 
 
 def users_to_values(users: object) -> dict[str, Value]:
@@ -127,7 +141,7 @@ def users_to_values(users: object) -> dict[str, Value]:
 
 
 def users_from_values(model: ItemModel[Any], values: Mapping[str, Value]) -> object:
-    if not isinstance(model, BlendModel):
+    if not isinstance(model, Ensemble):
         return _unflatten(model.users_type, values) if model.users_type else None
     own = (under_prefix(values, member_prefix(number)) for number in range(len(model.members)))
     return BlendUsers(tuple(map(users_from_values, model.members, own)))

@@ -1,0 +1,72 @@
+"""What a model tells a learned blend: which items to consider for each user, and what it knows of each of them."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from yeanay_udfs.data.pairs import Pairs
+from yeanay_udfs.data.timelines import Evidence, Timeline, make_timeline
+from yeanay_udfs.models.base import HistoryModel
+from yeanay_udfs.runtime.arrays import Array, Csr, row_of_each
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A few users' pairs, and the items that may not be in their lists."""
+
+    pairs: Pairs
+    excluded: Csr
+    _timelines: dict[tuple[Evidence, float], Timeline] = field(default_factory=dict)
+
+    def timeline(self, evidence: Evidence, scale: float) -> Timeline:
+        if (evidence, scale) not in self._timelines:
+            self._timelines[evidence, scale] = make_timeline(self.pairs, evidence, scale)
+        return self._timelines[evidence, scale]
+
+
+@dataclass(frozen=True)
+class Shortlists:
+    """The candidates of a batch's users: CSR by user, and then in order of item."""
+
+    indptr: Array
+    items: Array
+
+    @cached_property
+    def users(self) -> Array:
+        return row_of_each(self.indptr)
+
+    def keys(self, item_count: int) -> Array:
+        """The candidates as `pair_keys` numbers pairs."""
+        keys: Array = self.users.astype(np.int64) * item_count + self.items
+        return keys
+
+
+class Signals(NamedTuple):
+    """By name, a value for each candidate. A stored blend finds its weights by these names."""
+
+    scores: dict[str, Array]  # only comparable within one user
+    facts: dict[str, Array]  # on one scale for everyone
+
+
+# Gives a batch's candidates: [users, any width], with -1 for none. Repeats and excluded items are dropped later.
+Proposer: TypeAlias = Callable[[Batch], Array]
+
+
+@dataclass(frozen=True)
+class SignalModel(HistoryModel):
+    """A model that serves a blend without scoring the whole catalogue, and with more to say than one score."""
+
+    @abstractmethod
+    def proposer(self, is_open: Array, count: int) -> Proposer | None:
+        """Proposes about `count` of the open items for each way in which the model ranks them."""
+
+    @abstractmethod
+    def describe(self, batch: Batch, shortlists: Shortlists) -> Signals: ...
+
+    @abstractmethod
+    def prior_weights(self) -> dict[str, float]:
+        """What a blend makes of the model's main signals when it has nothing to learn from."""
