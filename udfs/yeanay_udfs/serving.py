@@ -4,6 +4,8 @@ Every stored pyfunc imports `yeanay_udfs.serving.Server`. In a process that has 
 than its own copy, so the name stays, and so does reading the files of earlier releases.
 """
 
+import math
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +24,23 @@ _ANONYMOUS = ""
 _NO_ID = pa.array([_ANONYMOUS], pa.large_string())
 
 
-class _Pair(NamedTuple):
+class _Row(NamedTuple):
     label: int
-    confidence: float
+    confidence: float  # NaN where it is not given
     rating: float
     time: int
-    visits: frozenset[int] = frozenset()  # the times of all its positive rows
+
+
+def _confidence(rows: list[_Row]) -> float:
+    """The last row's. Without one, rows of its label count 1 each, and add up as the batch job's events do."""
+    last = rows[-1]
+    if not np.isnan(last.confidence):
+        return last.confidence
+    return 1 + math.log(sum(row.label == last.label for row in rows))
+
+
+def _visit_times(rows: list[_Row]) -> list[int]:
+    return sorted({row.time for row in rows if row.label == POSITIVE}) if rows[-1].label == POSITIVE else []
 
 
 def _column(values: object, dtype: type) -> Array:
@@ -37,26 +50,23 @@ def _column(values: object, dtype: type) -> Array:
     return column
 
 
-def _visits(pairs: list[_Pair]) -> Visits:
-    times = [sorted(pair.visits) if pair.label == POSITIVE else [] for pair in pairs]
-    sizes = np.array([len(own) for own in times], np.int64)
-    return Visits(starts_after(sizes), np.array([time for own in times for time in own], np.int64))
-
-
-def _as_block(history: dict[int, _Pair]) -> Pairs:
+def _as_block(history: dict[int, list[_Row]]) -> Pairs:
+    """A pair's last row decides its label."""
     items = sorted(history)
-    pairs = [history[item] for item in items]
+    pairs = [history[item][-1] for item in items]
+    visits = [_visit_times(history[item]) for item in items]
+    visit_starts = starts_after(np.array([len(times) for times in visits], np.int64))
     return Pairs(
         indptr=_column([0, len(items)], np.int64),
         items=_column(items, np.int32),
         label=_column([pair.label for pair in pairs], np.int8),
-        confidence=_column([pair.confidence for pair in pairs], np.float32),
+        confidence=_column([_confidence(history[item]) for item in items], np.float32),
         weak=_column([False] * len(items), bool),
         rating=_column([pair.rating for pair in pairs], np.float32),
         time=_column([pair.time for pair in pairs], np.int64),
         user_ids=_NO_ID,
         user_hash=_column([0], np.uint64),
-        repeats=_visits(pairs),
+        repeats=Visits(visit_starts, np.fromiter(chain.from_iterable(visits), np.int64)),
     )
 
 
@@ -79,28 +89,27 @@ class Server:
         number = self._numbers.get(str(item))
         return self._numbers.get(self._packed.id_rule.make_id(item)) if number is None else number
 
-    def _pair(self, label: str, confidence: float, rating: float, time: str) -> _Pair:
+    def _row(self, label: str, confidence: float, rating: float, time: str) -> _Row:
         if label not in LABEL_NAMES:
             raise ValueError(f"A label is one of {', '.join(LABEL_NAMES)}, not {label!r}.")
         if not pd.isna(confidence) and not 0 <= confidence < np.inf:
             raise ValueError(f"A confidence is finite and not below 0, not {confidence!r}.")
-        return _Pair(
+        return _Row(
             label=LABEL_NAMES.index(label) - 1,
-            confidence=1.0 if pd.isna(confidence) else confidence,
+            confidence=np.nan if pd.isna(confidence) else confidence,
             rating=self._packed.ratings[label] if pd.isna(rating) else rating,
             time=self._packed.latest if pd.isna(time) else pd.Timestamp(time).value // 1000,
         )
 
-    def _histories(self, rows: pd.DataFrame) -> dict[str, dict[int, _Pair]]:
-        """Each user's pairs by item. A pair's last row decides, and items that the model does not know are left out."""
-        histories: dict[str, dict[int, _Pair]] = {}
+    def _histories(self, rows: pd.DataFrame) -> dict[str, dict[int, list[_Row]]]:
+        """Each user's rows by item. Items that the model does not know are left out."""
+        histories: dict[str, dict[int, list[_Row]]] = {}
         columns = (rows[name].tolist() if name in rows else [None] * len(rows) for name in _INPUTS)
         for user, item, *meaning in zip(*columns, strict=True):
-            pair = self._pair(*meaning)
+            row = self._row(*meaning)
             history = histories.setdefault(self._packed.id_rule.make_id(user) or _ANONYMOUS, {})
             if (number := self._find_item(item)) is not None:
-                visits = history[number].visits if number in history else frozenset()
-                history[number] = pair._replace(visits=visits | {pair.time} if pair.label == POSITIVE else visits)
+                history.setdefault(number, []).append(row)
         return histories or {_ANONYMOUS: {}}
 
     def recommend(self, rows: pd.DataFrame, k: int | None = None) -> pd.DataFrame:

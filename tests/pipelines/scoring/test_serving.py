@@ -68,6 +68,17 @@ def test_each_positive_row_of_a_request_is_a_visit(pack, tmp_path):
     assert Server(str(path / "artifacts/model.arrow")).recommend(request)["item_id"].tolist() == ["b", "a"]
 
 
+def test_a_request_of_events_gets_the_lists_that_their_pairs_got(pack, shop, tmp_path):
+    events = shop.query("event == 'purchase' and user < 60")
+    data = pack(events, shop_config("partitions=1"))
+    model = fit("neighbours", data.everything)
+    server = Server(str(save_pyfunc(tmp_path, data.everything, model, None, 0, data.config) / "artifacts/model.arrow"))
+    request = pd.DataFrame({"user_id": events["user"], "item_id": events["item"], "label": "positive"})
+    served = server.recommend(request.assign(time=pd.to_datetime(events["time"], unit="s")))
+    batch = lists_of(data.everything, model).astype({"user_id": str, "item_id": str})
+    pd.testing.assert_frame_equal(sorted_lists(served), sorted_lists(batch), check_dtype=False)
+
+
 def test_ids_in_a_request_are_read_as_the_logs_were(shop_data, tmp_path):
     path = save_pyfunc(tmp_path, shop_data.training, fit("item_knn", shop_data.training), None, 0, shop_data.config)
     server = Server(str(path / "artifacts" / "model.arrow"))
