@@ -51,7 +51,9 @@ def _fit_members(feedback: Feedback, members: Mapping[str, Model], seed: int, ad
     return Fitted(model, join_users(feedback, fits), [note for fitted in fits for note in fitted.notes])
 
 
-def _collect_examples(rehearsal: Rehearsal, blend: Fitted, negatives: bool, count: int, seed: int) -> list[Examples]:
+def _make_examples(
+    rehearsal: Rehearsal, blend: Fitted, negatives: bool, count: int, seed: int
+) -> Blocks[Examples | None]:
     """This rehearsal's part of the table, where there are `count` rehearsals."""
     known, later = rehearsal
     executors = known.executors
@@ -69,9 +71,8 @@ def _collect_examples(rehearsal: Rehearsal, blend: Fitted, negatives: bool, coun
         most_rows=_MOST_CANDIDATES // count // chosen,
         seed=stream(seed, 1),
     )
-    examples = [own for own in blocks.each() if own]
-    executors.release(items, blend.users, blocks)
-    return examples
+    executors.release(items, blend.users)
+    return blocks
 
 
 def fit_learned_blend(
@@ -82,8 +83,9 @@ def fit_learned_blend(
     parts = []
     for rehearsal in rehearsals:
         rehearsed = _fit_members(rehearsal.known, members, seed, advance)
-        parts += _collect_examples(rehearsal, rehearsed, negatives, len(rehearsals), seed)
-    examples = join_examples(parts)
+        parts.append(_make_examples(rehearsal, rehearsed, negatives, len(rehearsals), seed))
+    examples = join_examples([own for blocks in parts for own in blocks.each() if own])
+    feedback.executors.release(*parts)
     blend = _fit_members(feedback, members, seed, advance)
     model = blend.items_as(LearnedBlendModel)
     weights = learn_weights(examples, prior_weights(model))
