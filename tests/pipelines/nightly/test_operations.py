@@ -17,6 +17,7 @@ from yeanay import YeanayError
 from yeanay.commands.rollback import rollback
 from yeanay.nightly.forget import forget
 
+pytestmark = pytest.mark.slow
 GONE = "user-0007"
 
 
@@ -118,7 +119,6 @@ def test_forget_refuses_a_warehouse_that_does_not_exist(site, spark):
     assert not (site.folder / "typo").exists()
 
 
-@pytest.mark.slow
 def test_forget_leaves_the_id_in_no_file_and_keeps_it_out(site, spark):
     for item in (1, 2):  # The correction removes a row of theirs.
         (site.folder / "logs/wrong.csv").write_text(f"user,item,event,time,stars\n{GONE},{item},view,1740000001,3\n")
@@ -143,7 +143,6 @@ def test_forget_leaves_the_id_in_no_file_and_keeps_it_out(site, spark):
     assert len(read_table(site.warehouse, "events")) == events - removed["events"]
 
 
-@pytest.mark.slow
 def test_retention_removes_old_models_and_force_overrides_the_gate(site, spark):
     state = Path(site.warehouse / "state/published.json")
     history = json.loads(state.read_text())
@@ -160,7 +159,6 @@ def test_retention_removes_old_models_and_force_overrides_the_gate(site, spark):
     assert not (site.warehouse / "models" / site.second.run_id / "candidates").exists()
 
 
-@pytest.mark.slow
 def test_the_default_blend_is_published_rolled_back_and_erased(spark, shop, tracking_uri, tmp_path):
     shop.assign(user=shop["user"].map("user-{:04}".format)).to_csv(tmp_path / "log.csv", index=False)
     warehouse = tmp_path / "warehouse"
