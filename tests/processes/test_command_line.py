@@ -53,6 +53,7 @@ def test_workers_that_spark_retires_print_no_traceback(environment, tmp_path):
         "import time\nfrom yeanay.spark.session import start_session\n"
         "print(start_session().sparkContext.parallelize([-1, -2]).map(abs).collect())\ntime.sleep(72)\n"
     )
-    result = finish(["spark-submit", "idle.py"], environment, cwd=tmp_path)
+    quiet = environment | {"PYTHONWARNINGS": "ignore:PySpark does not yet fully support pandas"}
+    result = finish(["spark-submit", "idle.py"], quiet, cwd=tmp_path)
     assert result.stdout == "[1, 2]\n"
     assert "Traceback" not in result.stderr
