@@ -17,7 +17,9 @@ from yeanay_udfs.data.erasure import drop_users
 from yeanay_udfs.data.ids import IdRule
 
 pytestmark = pytest.mark.slow
-STORED = {name: settings for name, settings in MODELS.items() if name != "neumf" or find_spec("torch")}
+LATER = {"trending", "neighbours", "next_item", "graph_filter", "learned_blend"}
+LEFT_OUT = LATER if find_spec("torch") else LATER | {"neumf"}
+STORED = {name: settings for name, settings in MODELS.items() if name not in LEFT_OUT}
 SERVED = ["popularity", "als", "bpr", "ease", "blend", "item_knn", "item2vec", "svd", "buy_again", "baseline"]
 OVERRIDES = ["input.columns.rating=stars", "partitions=3"]
 STORE_ALL = """
@@ -79,7 +81,10 @@ def test_a_stored_model_gives_the_same_lists(name, released, today):
     risk = load_model(f"{released}/risk", today)[0] if name == "bpr" else None
     old = pd.read_parquet(released / f"{name}.parquet")
     expected = sorted_lists(old.assign(user_id=old["user_id"].str.strip(), item_id=old["item_id"].astype(int)))
-    pd.testing.assert_frame_equal(lists_of(feedback, model, risk, 2 if risk else 0), expected, atol=1e-5)
+    found = lists_of(feedback, model, risk, 2 if risk else 0)
+    for lists in (found, expected):  # The fallback list is today's, and no part of a model.
+        lists.loc[lists["source"] == "fallback", ["item_id", "score"]] = 0
+    pd.testing.assert_frame_equal(found, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", SERVED)
