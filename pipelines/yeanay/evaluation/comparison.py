@@ -73,7 +73,7 @@ def _choose(config: Config, measured: Mapping[str, Measurements], names: list[st
     """The best of the named models and their cautions, on validation."""
     settings = config.recommend
     fixed = None if settings.caution == "auto" else settings.caution * has_risk
-    alone = "nothing is clearly better on validation" if settings.model == "best" else "the config names it"
+    alone = "it has no rival in the config" if settings.model == "best" else "the config names it"
     if len(names) == 1 and fixed is not None:
         return Choice(Option(names[0], fixed), alone)
     if len(names) == 1 and not can_choose_on(measured[names[0]]):
@@ -116,30 +116,24 @@ def _curve(by_caution: Mapping[float, Measurement], k: int) -> list[CurvePoint]:
     ]
 
 
-def find_rivals(config: Config, measured: Mapping[str, Measurements]) -> list[str]:
+def find_rivals(config: Config) -> list[str]:
     """The models that may win.
 
-    A learned blend knows all that the baselines and its twin do, so they are rivals only where clearly better.
+    A learned blend knows all that the baselines and its twin do, and its final fit also learns from the holdout. That
+    one of them led it on a single night says little about the next, so they are only yardsticks beside it.
     """
     if config.recommend.model != "best":
         return [config.recommend.model]
     blends = [name for name, model in config.models.items() if isinstance(model, Blend) and model.is_learned]
-    if not blends:
-        return list(measured)
-    twins = {likes_only_twin(name, config.models) for name in blends}
-    leaders = [measured[name]["validation"][0.0] for name in blends if name not in twins]
-
-    def is_clearly_better(name: str) -> bool:
-        own = measured[name]["validation"][0.0]
-        return all(own.minus(leader, "ndcg", config.recommend.k).low > 0 for leader in leaders)
-
-    return [name for name in measured if name not in {*BASELINES, *twins} or is_clearly_better(name)]
+    yardsticks = {*BASELINES, *(likes_only_twin(name, config.models) for name in blends)} if blends else set()
+    return [name for name in config.models if name not in yardsticks]
 
 
 def compare(config: Config, measured: Mapping[str, Measurements], has_risk: bool) -> Comparison:
     """Choose the winner, and describe each model without caution and at its own best."""
     k = config.recommend.k
-    winner, reason, _ = _choose(config, measured, find_rivals(config, measured), has_risk)
+    rivals = find_rivals(config)
+    winner, reason, _ = _choose(config, measured, rivals, has_risk)
     split = next(reversed(measured[winner.model]), None)
     results = {}
     for name in measured:

@@ -41,7 +41,7 @@ def _needs_risk(dataset: Dataset, caution: float | str) -> bool:
 
 
 def _require_validation(dataset: Dataset, config: Config, measured: Mapping[str, Measurements]) -> None:
-    if len(find_rivals(config, measured)) > 1 and not can_choose_on(measured["popularity"]):
+    if len(find_rivals(config)) > 1 and not can_choose_on(measured["popularity"]):
         raise YeanayError(
             "The validation split holds no positive pair that could be recommended, so no model can be chosen: "
             f"{dataset.split_advice('make split.validation larger', 'lengthen horizon')}, or name a recommend.model."

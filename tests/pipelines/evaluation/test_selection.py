@@ -20,6 +20,7 @@ def measurement(ndcg, dislikes, hits=0):
 def decide(validation, *overrides):
     """On test, popularity is best at everything, which must not matter."""
     config = shop_config("models={bpr: {}, als: {}}", "recommend.caution=auto", *overrides)
+    baselines = {name: dict.fromkeys(validation["bpr"], (0.1, 0)) for name in ("popularity", "trending")}
     measured = {
         name: {
             "validation": {float(caution): measurement(*figures) for caution, figures in curve.items()},
@@ -27,7 +28,7 @@ def decide(validation, *overrides):
                 float(caution): measurement(*((0.9, 0) if name == "popularity" else (0.1, 300))) for caution in curve
             },
         }
-        for name, curve in ({"popularity": dict.fromkeys(validation["bpr"], (0.1, 0))} | validation).items()
+        for name, curve in (baselines | validation).items()
     }
     return compare(config, measured, has_risk=True)
 
@@ -68,9 +69,8 @@ def test_caution_gives_up_only_so_many_hits_for_a_dislike(limit, caution):
     assert comparison.winner == ("bpr", caution)
 
 
-@pytest.mark.parametrize(("lead", "winner"), [(0.001, "blend"), (0.1, "trending")])
-def test_a_baseline_displaces_the_blend_only_when_clearly_better(lead, winner):
-    noise = np.resize([-0.2, 0.2], GROUPS)
-    figures = {"popularity": 0.1, "trending": 0.3 + lead + noise, "blend": 0.3, "blend_likes_only": 0.301 - noise}
+@pytest.mark.parametrize(("als", "winner"), [(0.2, "blend"), (0.35, "als")])
+def test_a_learned_blend_yields_to_a_configured_model_and_not_to_its_yardsticks(als, winner):
+    figures = {"popularity": 0.1, "trending": 0.4, "blend": 0.3, "als": als, "blend_likes_only": 0.4}
     measured = {name: {"validation": {0.0: measurement(ndcg, 0)}} for name, ndcg in figures.items()}
-    assert compare(shop_config("models={blend: {}}"), measured, has_risk=False).winner.model == winner
+    assert compare(shop_config("models={blend: {}, als: {}}"), measured, has_risk=False).winner.model == winner

@@ -45,11 +45,11 @@ def test_it_beats_its_members_and_its_own_risk_lowers_the_dislikes(data, blend):
         found = measure(data.training, data.holdouts, model, data.config.recommend, (10,), cautions=cautions)
         return {caution: found["validation"][caution].plus(found["test"][caution]) for caution in cautions}
 
-    own = measured(blend, (0.0, 8.0))
+    own = measured(blend, (0.0, 16.0))
     for member in ("trending", "neighbours", "graph_filter", "next_item"):
         assert own[0].at("ndcg", 10).value > measured(fit(member, data.training))[0].at("ndcg", 10).value
-    assert own[8].dislikes(10) < 0.6 * own[0].dislikes(10)
-    assert own[8].hits(10) > 0.8 * own[0].hits(10)
+    assert own[16].dislikes(10) < 0.6 * own[0].dislikes(10)
+    assert own[16].hits(10) > 0.8 * own[0].hits(10)
 
 
 def test_it_is_stored_and_served_with_the_same_lists(data, blend, tmp_path):

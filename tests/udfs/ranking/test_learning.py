@@ -6,7 +6,7 @@ import scipy.special
 from yeanay_udfs.ranking.examples import Examples, join_examples
 from yeanay_udfs.ranking.learning import learn_weights
 
-USERS, CANDIDATES = 60_000, 6
+USERS, CANDIDATES = 60_000, 12
 RELEVANCE = np.array([[0.5, 0.0], [1.0, -0.5], [0.0, 0.0]])  # [signals, contexts]
 RISK = np.array([0.0, 0.0, 1.0])
 
