@@ -2,18 +2,15 @@
 
 from typing import ClassVar, Literal
 
-import numpy as np
 from pydantic import Field
 
 from yeanay.feedback import Feedback
 from yeanay.models.base import EvidenceModel, Fitted, Model, Progress, Range, no_progress
-from yeanay.models.similarity import matrix_by_item
-from yeanay_udfs.data.by_item import place_rows
+from yeanay.models.similarity import collect_neighbours, matrix_by_item
 from yeanay_udfs.data.timelines import Evidence
 from yeanay_udfs.models.graph import GraphModel
 from yeanay_udfs.neighbours import links
 from yeanay_udfs.neighbours.matrix import Matrix
-from yeanay_udfs.neighbours.nearest import Neighbours as Links
 from yeanay_udfs.runtime.blocks import Blocks, Inbox, Numbers
 
 _MOST_LINKS, _MOST_OTHER_LINKS, _FEWEST_LINKS = 300, 100, 20
@@ -25,16 +22,6 @@ _RECENT_HORIZONS = 3
 def _link_count(k: int | None, most: int, feedback: Feedback) -> int:
     affordable = min(_MOST_STORED // feedback.item_count, _MOST_FOLLOWED // max(feedback.label_counts["positive"], 1))
     return min(k or min(max(affordable, _FEWEST_LINKS), most), feedback.item_count)
-
-
-def _collect(feedback: Feedback, blocks: Blocks[Links], k: int) -> Links:
-    shape = (feedback.item_count, k)
-    whole = Links(np.empty(shape, np.int32), np.empty(shape, np.float32))
-    for block, own in enumerate(blocks.each()):
-        place_rows(whole.numbers, block, feedback.item_blocks, own.numbers)
-        place_rows(whole.similarities, block, feedback.item_blocks, own.similarities)
-    feedback.executors.release(blocks)
-    return whole
 
 
 def _histories_by_item(feedback: Feedback, kind: Evidence | Literal["recent_likes"]) -> Blocks[Matrix]:
@@ -74,7 +61,7 @@ class Neighbours(EvidenceModel):
         sources = _histories_by_item(feedback, self.of)
         found = feedback.executors.map(links.link_by_users, sources, targets=_histories_by_item(feedback, self.to), k=k)
         model = GraphModel(
-            *_collect(feedback, found, k),
+            *collect_neighbours(feedback, found, k),
             evidence=self.of,
             scale=feedback.confidence_scale,
             emphasis="recent",
@@ -106,7 +93,7 @@ class NextItem(Model):
         )
         executors.release(sent, likes)
         model = GraphModel(
-            *_collect(feedback, found, k),
+            *collect_neighbours(feedback, found, k),
             evidence="likes",
             scale=feedback.confidence_scale,
             emphasis="last",

@@ -2,14 +2,12 @@
 
 from typing import ClassVar, Literal
 
-import numpy as np
 from pydantic import Field
 
 from yeanay.common.settings import ListLength
 from yeanay.feedback import Feedback
 from yeanay.models.base import BlockModel, Fitted, Progress, Range, no_progress
-from yeanay.models.similarity import Measure, Side, build_matrix
-from yeanay_udfs.data.by_item import place_rows
+from yeanay.models.similarity import Measure, Side, build_matrix, collect_neighbours
 from yeanay_udfs.data.queries import Queries
 from yeanay_udfs.data.weights import EQUAL
 from yeanay_udfs.models.item_knn import ItemKnnModel
@@ -57,11 +55,7 @@ class ItemKnn(Knn):
     k: ListLength = 20
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        neighbours = np.empty((feedback.item_count, self.k), np.int32)
-        similarities = np.empty((feedback.item_count, self.k), np.float32)
-        for block, found in enumerate(self.nearest(feedback, "items", self.k).each()):
-            place_rows(neighbours, block, feedback.item_blocks, found.numbers)
-            place_rows(similarities, block, feedback.item_blocks, found.similarities)
+        neighbours, similarities = collect_neighbours(feedback, self.nearest(feedback, "items", self.k), self.k)
         model = ItemKnnModel(neighbours, similarities, self.negative_weight * self.negatives, feedback.confidence_scale)
         return Fitted(model, notes=self._notes(feedback))
 

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from yeanay.common.errors import YeanayError
 from yeanay.common.settings import Section
 from yeanay.feedback import Feedback
-from yeanay_udfs.data.by_item import ItemShare
+from yeanay_udfs.data.by_item import ItemShare, place_rows
 from yeanay_udfs.data.values import ValueKind
 from yeanay_udfs.data.weights import EQUAL
 from yeanay_udfs.models.base import ItemModel
@@ -47,6 +47,17 @@ def matrix_by_item(feedback: Feedback, sent: Blocks[Outbox[ItemShare]]) -> Block
     )
     executors.release(sent)
     return matrix
+
+
+def collect_neighbours(feedback: Feedback, blocks: Blocks[Neighbours], k: int) -> Neighbours:
+    """Bring the item blocks' neighbours to the driver, over the whole catalogue, and release them."""
+    shape = (feedback.item_count, k)
+    whole = Neighbours(np.empty(shape, np.int32), np.empty(shape, np.float32))
+    for block, own in enumerate(blocks.each()):
+        place_rows(whole.numbers, block, feedback.item_blocks, own.numbers)
+        place_rows(whole.similarities, block, feedback.item_blocks, own.similarities)
+    feedback.executors.release(blocks)
+    return whole
 
 
 class Measure(Section):

@@ -2,7 +2,7 @@
 
 from yeanay.common.estimates import Estimate
 from yeanay.config.schema import Config
-from yeanay.evaluation.comparison import Comparison, likes_only_twin
+from yeanay.evaluation.comparison import Comparison
 
 _NOUNS = {"precision": "hits", "fdr": "known dislikes"}
 
@@ -39,7 +39,7 @@ def finding(comparison: Comparison, config: Config) -> str:
 
     hits, link = _change(comparison, "popularity", "precision")
     opening = f"On the {comparison.split} split, {subject} finds {hits} {link} the popularity list"
-    twin = likes_only_twin(winner.model, config.models)
+    twin = comparison.results[winner.name].twin
     if not twin and not winner.caution:
         dislikes, _ = _change(comparison, "popularity", "fdr")
         return f"{opening}, with {dislikes}."

@@ -7,7 +7,6 @@ from jinja2 import Environment, StrictUndefined
 from yeanay.common.estimates import Estimate
 from yeanay.common.times import format_time
 from yeanay.config.schema import Config
-from yeanay.evaluation.comparison import Comparison, likes_only_twin
 from yeanay.report.charts import data_uri, trade_chart, training_chart
 from yeanay.report.finding import finding, is_clear
 from yeanay.report.record import RunRecord
@@ -29,10 +28,6 @@ def _direction(difference: Estimate, metric: str) -> str:
     return "better" if is_better else "worse"
 
 
-def _twins(comparison: Comparison, config: Config) -> dict[str, str | None]:
-    return {name: likes_only_twin(result.option.model, config.models) for name, result in comparison.results.items()}
-
-
 def render(config: Config, record: RunRecord, samples: list[Sample]) -> str:
     """Make the page of a run that the gate has judged. One that was refused before training has no models to show."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
@@ -45,7 +40,7 @@ def render(config: Config, record: RunRecord, samples: list[Sample]) -> str:
         record=record,
         comparison=comparison,
         finding=finding(comparison, config) if comparison else None,
-        twins=_twins(comparison, config) if comparison else {},
+        twins={name: result.twin for name, result in comparison.results.items()} if comparison else {},
         trade_chart=data_uri(trade_chart(comparison)) if comparison and comparison.curves else None,
         training_chart=data_uri(losses) if losses else None,
         samples=samples,

@@ -75,6 +75,10 @@ class Pairs:
         places = np.flatnonzero(is_kept)
         return Selection(np.searchsorted(places, self.indptr), self.items[places], places)
 
+    def count_by_user(self, label: int) -> Array:
+        """How many pairs with this label each user has."""
+        return np.diff(np.searchsorted(np.flatnonzero(self.label == label), self.indptr))
+
     def visits(self) -> Visits:
         """Where repeats were not kept, a like is one visit, at its pair's time."""
         if self.repeats is not None:

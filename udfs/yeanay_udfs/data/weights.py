@@ -49,12 +49,12 @@ class Weighting(NamedTuple):
     half_life: float = 0.0  # microseconds; 0 is no recency
     floor: float = 1.0  # the share of its weight that the oldest pair keeps
 
-    def unscaled(self, pairs: Pairs, places: slice = slice(None)) -> Array:
+    def unscaled(self, pairs: Pairs) -> Array:
         """Each pair's confidence times its recency, or 0 if it is not trained on."""
-        label = pairs.label[places]
-        weights: Array = pairs.confidence[places] * ((label == POSITIVE) | ((label == NEGATIVE) & self.negatives))
+        label = pairs.label
+        weights: Array = pairs.confidence * ((label == POSITIVE) | ((label == NEGATIVE) & self.negatives))
         if self.half_life:
-            half_lives = np.minimum(pairs.time[places] - self.latest, 0) / self.half_life
+            half_lives = np.minimum(pairs.time - self.latest, 0) / self.half_life
             weights *= self.floor + (1 - self.floor) * np.exp2(half_lives.astype(np.float32))
         return weights
 

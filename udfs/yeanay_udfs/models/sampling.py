@@ -48,7 +48,7 @@ def make_histories(pairs: Pairs, *, weighting: Weighting, meeting: Meeting = NO_
     is_liked = pairs.label == POSITIVE
     is_rejected = pairs.label == NEGATIVE
     if weighting.negatives and meeting.few_likes:
-        has_few_likes = np.diff(pairs.select(is_liked).indptr) < meeting.few_likes
+        has_few_likes = pairs.count_by_user(POSITIVE) < meeting.few_likes
         is_met = is_rejected & np.repeat(has_few_likes, np.diff(pairs.indptr))
         # A firmer dislike is no firmer a sign of what the user meets.
         weights[is_met] = meeting.met_weight * np.minimum(weights[is_met], 1 / weighting.scale)

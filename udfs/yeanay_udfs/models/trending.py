@@ -43,7 +43,8 @@ def item_facts(counts: Array, trends: Trends | None, negatives: bool) -> dict[st
 
 
 def _log_dislike_odds(pairs: Pairs) -> Array:
-    dislikes, likes = (np.diff(pairs.select(pairs.label == label).indptr) for label in (NEGATIVE, POSITIVE))
+    dislikes = pairs.count_by_user(NEGATIVE)
+    likes = pairs.count_by_user(POSITIVE)
     odds: Array = np.log((dislikes + 1) / (likes + 1), dtype=np.float32)
     return odds
 

@@ -57,7 +57,7 @@ class Search:
         self, rows: Array, pairs: Pairs, users: object, excluded: Selection, depth: int, show: Show | None = None
     ) -> Callable[[Array], Best]:
         """A function from any batch of these rows to its lists. Someone who has liked nothing gets an empty one."""
-        has_liked = np.diff(pairs.select(pairs.label == POSITIVE).indptr) > 0
+        has_liked = pairs.count_by_user(POSITIVE) > 0
         tiles = None if show else self._tiles(rows, users)
 
         def find(batch: Array) -> Best:

@@ -68,7 +68,7 @@ def _as_columns(member: str, signals: Signals, shortlists: Shortlists) -> Iterat
 
 
 def _contexts(pairs: Pairs) -> Array:
-    likes = np.diff(pairs.select(pairs.label == POSITIVE).indptr)
+    likes = pairs.count_by_user(POSITIVE)
     return np.column_stack([np.ones(len(likes)), np.log1p(likes)]).astype(np.float32)
 
 
