@@ -72,7 +72,7 @@ def run_night(spark: SparkSession, config: Config, log: pd.DataFrame, day: int, 
         if record.verdict.allows_publishing:
             record.comparison = evaluate_models(dataset, config).comparison
             fitted = config.models[config.recommend.model].fit(dataset.everything, config.seed)
-            record.lists = ranking.recommend(dataset.everything, fitted, config.recommend).counts()
+            record.lists = ranking.Ranking(dataset.everything, fitted, config.recommend).lists().counts()
             record.verdict = gate.judge(config.gate, record, earlier)
     return record
 

@@ -74,7 +74,7 @@ def films() -> None:
         vectors = model(type="item2vec").fit(data.everything, 0).items
         ways = [
             SimilarItems.by_measure(data.everything, Measure(), 3),
-            SimilarItems.by_vectors(data.everything, vectors, 3),
+            SimilarItems.by_model(data.everything, vectors, 3),
         ]
         tables = [
             way.to_frame().toPandas().sort_values("rank").groupby("item_id")["similar_item_id"].agg(list)

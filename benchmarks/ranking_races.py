@@ -16,7 +16,7 @@ from yeanay.evaluation.metrics import Measurement
 from yeanay.models.similarity import Measure, SimilarItems
 from yeanay.scoring import ranking
 from yeanay_udfs.metrics.at_k import Scoreboard
-from yeanay_udfs.ranking.ranker import Ranked
+from yeanay_udfs.ranking.picking import Ranked
 
 KS = (3, 5, 10)
 
@@ -25,7 +25,7 @@ def top_k(bench: Bench) -> list[Race]:
     from implicit.cpu.als import AlternatingLeastSquares
 
     fitted, settings = model(type="signed_als", rank=RANK).fit(bench.feedback, 0), bench.data.config.recommend
-    ours = first_and_later(lambda: drain(ranking.recommend(bench.feedback, fitted, settings).to_frame()))
+    ours = first_and_later(lambda: drain(ranking.Ranking(bench.feedback, fitted, settings).lists().to_frame()))
     solved = bench.mllib_als(1)[1]
     spark_seconds, _ = timed(lambda: drain(solved.recommendForAllUsers(10)))
     peer = AlternatingLeastSquares(factors=RANK, num_threads=CORES)
@@ -44,9 +44,9 @@ def top_k(bench: Bench) -> list[Race]:
 def metrics(bench: Bench) -> list[Race]:
     """Both sides start from the same finished lists and held-out likes, and must agree."""
     training, test = bench.data.training, bench.data.holdouts["test"]
-    lists = ranking.recommend(
+    lists = ranking.Ranking(
         training, model(type="signed_als", epochs=3).fit(training, 0), bench.data.config.recommend
-    )
+    ).lists()
 
     def of_block(found, pairs, catalogue, held):
         board = Scoreboard(held, pairs, np.empty(0, np.int64), catalogue, KS, 1)

@@ -35,6 +35,7 @@ class Night:
     horizon: int | None = None  # seconds
     k: int = 10
     allows_repeats: bool = False
+    only_new_items: bool = False
 
     @property
     def has_dislikes(self) -> bool:

@@ -33,7 +33,7 @@ def main() -> None:
         liked = data.parts()["test"].to_frame().where("label = 'positive'").toPandas()
         for kind in KINDS:
             fitted = model(type=kind).fit(data.training, 0)
-            batch = ranking.recommend(data.training, fitted, data.config.recommend).to_frame().toPandas()
+            batch = ranking.Ranking(data.training, fitted, data.config.recommend).lists().to_frame().toPandas()
             rows[kind] += [
                 ndcg(lists, liked) for lists in (batch, served(data.training, fitted, data.config).predict(known))
             ]

@@ -49,7 +49,9 @@ def fit(name, feedback, **changes):
 
 
 def lists_of(feedback, model, risk=None, caution=0, **settings):
-    return sorted_lists(ranking.recommend(feedback, model, Recommend(**settings), risk, caution).to_frame().toPandas())
+    return sorted_lists(
+        ranking.Ranking(feedback, model, Recommend(**settings), risk, caution).lists().to_frame().toPandas()
+    )
 
 
 def check_lists(lists, feedback):

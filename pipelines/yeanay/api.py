@@ -19,9 +19,11 @@ from yeanay.common.times import parse_time, to_microseconds
 from yeanay.config.loading import load_config
 from yeanay.config.schema import Config, Similar
 from yeanay.dataset.blocks import Dataset
+from yeanay.dataset.items import require_categories
 from yeanay.evaluation.backtest import run_backtest
 from yeanay.evaluation.comparison import Comparison
 from yeanay.evaluation.experiment import dataset_for, evaluate_models, metric_rows
+from yeanay.evaluation.similar import find_similar
 from yeanay.feedback import Feedback
 from yeanay.ingest.labels import PROBLEM, RAW, interpret, is_rejected
 from yeanay.ingest.reading import stored_columns
@@ -30,10 +32,12 @@ from yeanay.models.similarity import SimilarItems
 from yeanay.nightly.context import AsOf
 from yeanay.report.charts import data_uri, trade_chart
 from yeanay.report.finding import finding
-from yeanay.scoring import ranking
 from yeanay.scoring.prediction import PredictionResults, Predictor
+from yeanay.scoring.ranking import Ranking
+from yeanay.scoring.visitors import popular_items
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics
+from yeanay_udfs.runtime.storage import hadoop_path
 
 Settings = Mapping[str, Any]
 _DEFAULT_MODELS: Mapping[str, Settings | None] = {"blend": {}}
@@ -84,6 +88,7 @@ class Evaluation:
 
 class Log:
     """Labelled events. Keyword settings are the config's keys, such as `split`, `derive`, `where` and `seed`.
+    A side table, such as `items`, may be a Spark or a pandas frame, alone or as the section's `table`.
 
     DataFrames that it and its models return read from `scratch`, so use or save them before `close`. On a cluster,
     `scratch` must be a folder or URI that the driver and the executors share.
@@ -102,7 +107,6 @@ class Log:
         reading = {key: settings.pop(key) for key in _INPUT_KEYS if key in settings}
         source = {"table": "events", "columns": dict(columns), **reading}
         self._settings: dict[str, Any] = {"input": source, "labels": list(labels), **settings}
-        self._config = self._with_models({}, model="popularity")
         self._events = events.select(*stored_columns(events, events.columns))
         self._temporary = None
         if not scratch:
@@ -110,6 +114,8 @@ class Log:
             scratch = self._temporary.name
         self._executors = Executors(events.sparkSession, str(scratch))
         self._executors.verify()
+        self._store_side_tables()
+        self._config = self._with_models({}, model="popularity")
         with self._semantics():
             self._dataset = Dataset.from_events(self._executors, self._events, self._config, to_microseconds(as_of))
 
@@ -130,6 +136,24 @@ class Log:
         self._executors.close()
         if self._temporary:
             self._temporary.cleanup()
+
+    def _as_source(self, section: Any) -> Any:
+        """A side table's settings, with a frame, given alone or as their `table`, saved to scratch storage."""
+        settings = dict(section) if isinstance(section, Mapping) else {"table": section}
+        frame = settings.pop("table", None)
+        if not isinstance(frame, DataFrame | pd.DataFrame):
+            return section
+        return settings | {"path": self._executors.save_frame(frame), "format": "parquet"}
+
+    def _store_side_tables(self) -> None:
+        recommend = dict(self._settings.get("recommend") or {})
+        recommend |= {key: self._as_source(recommend[key]) for key in ("available", "users") if key in recommend}
+        self._settings |= {"items": self._as_source(self._settings.get("items")), "recommend": recommend}
+
+    def _as_frame(self, rows: DataFrame | pd.DataFrame) -> DataFrame:
+        if isinstance(rows, pd.DataFrame):
+            rows = self._executors.spark.read.parquet(hadoop_path(self._executors.save_frame(rows)))
+        return rows.toDF(*map(column_name, rows.columns))
 
     def _semantics(self) -> AbstractContextManager[None]:
         return log_semantics(self._executors.spark, self._config.input.timezone)
@@ -196,7 +220,14 @@ class Log:
         """From the neighbourhood engine. Settings are as under `similar`: `measure`, `shrinkage` and so on."""
         config = load_config(self._settings | {"recommend": {"model": "popularity"}, "similar": {"k": k, **settings}})
         assert config.similar is not None
-        return SimilarItems.by_measure(self._dataset.everything, config.similar, config.similar.k).to_frame()
+        if config.similar.model:
+            raise YeanayError("Similar items by a model come from that model: use `log.fit(type).similar_items()`.")
+        return find_similar(self._dataset.everything, config.similar).to_frame()
+
+    def popular_items(self, k: int | None = None) -> DataFrame:
+        """What is trending, overall and in each category, as in the `popular_items` table."""
+        settings = self._with_models({}, model="popularity", k=k).recommend
+        return popular_items(self._dataset.everything, settings)
 
 
 @dataclass(frozen=True, repr=False)
@@ -219,18 +250,45 @@ class Recommender:
     def _risk(self) -> Fitted:
         return self._config.recommend.risk.fit(self._feedback, self._config.seed)
 
-    def recommend(self, k: int | None = None, *, caution: float = 0, because: int | None = None) -> DataFrame:
-        """Every user's list, as in the `recommendations` table. `Log.evaluate` finds a good caution."""
-        settings = self._log._with_models({}, model="popularity", k=k, caution=caution, because=because).recommend
+    def _ranking(self, caution: float, **recommend: object) -> Ranking:
+        settings = self._log._with_models({}, model="popularity", caution=caution, **recommend).recommend
         if settings.caution == "auto":
             raise YeanayError("caution is a number here: `Log.evaluate(...).caution` is the one that auto chooses.")
+        if settings.max_per_category or settings.by_category:
+            require_categories(self._feedback.item_table)
         risk = self._risk if caution and not self._fitted.items.has_own_risk else None
-        return ranking.recommend(self._feedback, self._fitted, settings, risk, caution).to_frame()
+        return Ranking(self._feedback, self._fitted, settings, risk, caution)
+
+    def recommend(
+        self,
+        k: int | None = None,
+        *,
+        caution: float = 0,
+        because: int | None = None,
+        max_per_category: int | None = None,
+    ) -> DataFrame:
+        """Every user's list, as in the `recommendations` table. `Log.evaluate` finds a good caution."""
+        return self._ranking(caution, k=k, because=because, max_per_category=max_per_category).lists().to_frame()
+
+    def by_category(self, k: int | None = None, categories: int | None = None, *, caution: float = 0) -> DataFrame:
+        """Each user's best items in each of their best categories, as in the `category_recommendations` table."""
+        given = {name: value for name, value in (("k", k), ("categories", categories)) if value is not None}
+        configured = self._config.recommend.by_category
+        return self._ranking(caution, by_category=(configured.model_dump() if configured else {}) | given).shelves()
+
+    def rank(
+        self, pairs: DataFrame | pd.DataFrame, user: str = "user_id", item: str = "item_id", *, caution: float = 0
+    ) -> DataFrame:
+        """Each user's given items in order, as in the `rankings` table."""
+        pairs = self._log._as_frame(pairs)
+        columns = (F.col(find_column(pairs, role, name)) for role, name in (("user", user), ("item", item)))
+        with self._log._semantics():
+            return self._ranking(caution).order(pairs, *columns)
 
     def similar_items(self, k: int = 20) -> DataFrame:
-        """By the cosine of the model's item vectors."""
+        """By the cosine of the model's item vectors or, for `content`, of the items' features."""
         settings = Similar(k=k)
-        return SimilarItems.by_vectors(self._feedback, self._fitted.items, settings.k).to_frame()
+        return SimilarItems.by_model(self._feedback, self._fitted.items, settings.k).to_frame()
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -249,10 +307,10 @@ class Recommender:
         return replace(predictor, curve=prediction.curves[name], baseline_curve=prediction.curves["baseline"])
 
     def predict(
-        self, pairs: DataFrame, user: str = "user_id", item: str = "item_id", time: str | None = None
+        self, pairs: DataFrame | pd.DataFrame, user: str = "user_id", item: str = "item_id", time: str | None = None
     ) -> DataFrame:
         """The pairs with a `prediction`: the rating or, for a log without ratings, the probability of a positive."""
-        pairs = pairs.toDF(*map(column_name, pairs.columns))
+        pairs = self._log._as_frame(pairs)
         user_column = F.col(find_column(pairs, "user", user))
         item_column = F.col(find_column(pairs, "item", item))
         with self._log._semantics():

@@ -27,6 +27,7 @@ _COMMANDS = {
     "recommend": "refit the winner on everything and publish `recommendations`",
     "similar": "publish `similar_items`",
     "predict": "write the published model's `predictions` for given pairs",
+    "rank": "put given items in order for their users with the published model, into `rankings`",
     "rollback": "publish an earlier model again, under today's dislikes and erasures",
     "forget": "erase users from every table, stored model and report",
     "backtest": "replay the last nights, and score each model on what people did next",
@@ -64,8 +65,8 @@ def _add_options(name: str, command: argparse.ArgumentParser) -> None:
         add("--time", metavar="DURATION", help="start no trial after this long, such as 30m")
     if name == "backtest":
         add("--nights", type=_positive, default=3, metavar="N", help="how many horizons (default: %(default)s)")
-    if name == "predict":
-        add("--pairs", metavar="PATH", help="short for --set predict.pairs.path=PATH")
+    if name in ("predict", "rank"):
+        add("--pairs", metavar="PATH", help=f"short for --set {name}.pairs.path=PATH")
     if name == "rollback":
         add("--to", metavar="RUN_ID", help="which run (default: the one before this one)")
     if name == "forget":
@@ -101,7 +102,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         print(f"Wrote a synthetic shop log and {arguments.config}; running it.", flush=True)
     overrides = list(arguments.set)
     if arguments.pairs:
-        overrides.append(f"predict.pairs.path={json.dumps(arguments.pairs)}")
+        overrides.append(f"{arguments.command}.pairs.path={json.dumps(arguments.pairs)}")
     config = load_config(arguments.config, overrides)
     if arguments.command == "check":
         from yeanay.commands.check import check

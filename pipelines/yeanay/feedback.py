@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 
 from yeanay.common.errors import YeanayError
 from yeanay.common.settings import microseconds
+from yeanay.item_table import ItemTable
 from yeanay.spark.executors import Executors
 from yeanay_udfs.data.catalogue import Catalogue, ItemIds
 from yeanay_udfs.data.events import Events
@@ -75,6 +76,7 @@ class Origin:
     horizon: int  # microseconds; 0 in a log without times
     fallback_half_life: timedelta | None  # that of the `trending` model
     excluded_labels: tuple[int, ...]  # of the pairs whose item may not be listed again
+    item_table: ItemTable | None
 
 
 class Rehearsal(NamedTuple):
@@ -88,7 +90,9 @@ class Rehearsal(NamedTuple):
 class Feedback(Origin):
     resolved: Blocks[tuple[Pairs, tuple[PairSummary, ItemCounts]]]
     split: Blocks[EventParts] | None  # where it is set, only one part of `events` is this feedback's
-    item_ids: pa.Array  # the catalogue: in text order, or a stored model's
+    item_ids: pa.Array  # of the items that have events: in text order, or a stored model's
+    new_item_ids: pa.Array  # of the catalogue's other items, which are numbered after those
+    all_pairs: Blocks[Pairs]  # `pairs`, and any with an item that was still new when a stored model was fitted
     find_blocked: Callable[["Feedback"], Array]
     rehearse: Callable[["Feedback"], list[Rehearsal]]  # the newest first; they hold none but this feedback's events
     _memory: dict[Hashable, Any] = field(default_factory=dict, init=False)
@@ -115,6 +119,16 @@ class Feedback(Origin):
     @property
     def item_count(self) -> int:
         return len(self.item_ids)
+
+    @cached_property
+    def all_item_ids(self) -> pa.Array:
+        return pa.concat_arrays([self.item_ids, self.new_item_ids])
+
+    @cached_property
+    def table_rows(self) -> Array:
+        """Each of all the items' row in the item table, or -1."""
+        assert self.item_table
+        return self.item_table.rows_of(self.all_item_ids)
 
     @property
     def item_blocks(self) -> int:
@@ -276,21 +290,31 @@ class Feedback(Origin):
         """The items that business rules keep out of every list."""
         return self.find_blocked(self)
 
+    @property
+    def has_categories(self) -> bool:
+        return bool(self.item_table and len(self.item_table.category_names))
+
     @cached_property
     def catalogue(self) -> Blocks[Catalogue]:
-        popularity = self.trending(self.fallback_half_life)
+        new_count = len(self.new_item_ids)
+        popularity = np.pad(self.trending(self.fallback_half_life), (0, new_count))
+        likes = np.pad(self.item_likes, (0, new_count))
         order = np.argsort(-popularity, kind="stable").astype(np.int32)
         head = np.argsort(-self.item_likes, kind="stable")[: int(np.ceil(_HEAD_SHARE * self.item_count))]
-        in_tail = np.ones(self.item_count, np.int8)
+        in_tail = np.ones(len(likes), np.int8)
         in_tail[head] = 0
+        table = self.item_table if self.has_categories else None
         catalogue = Catalogue(
-            item_ids=self.item_ids,
-            positives=self.item_likes,
+            item_ids=self.all_item_ids,
+            positives=likes,
             popularity=popularity,
             popular_order=order[~self.blocked[order]],
             blocked=self.blocked,
-            novelty=-np.log2(np.maximum(self.item_likes, 1) / max(self.user_count, 1)),
+            novelty=-np.log2(np.maximum(likes, 1) / max(self.user_count, 1)),
             in_tail=in_tail,
+            new_count=new_count,
+            categories=table.categories[self.table_rows] if table else None,
+            category_names=table.category_names if table else None,
         )
         return self.executors.share(catalogue)
 
@@ -301,9 +325,9 @@ class Feedback(Origin):
     def with_id_types(self, rows: DataFrame) -> DataFrame:
         """Blocks hold ids as text; tables get them back as the log had them."""
         item_type = self.id_types["item_id"]
-        types = self.id_types | {"similar_item_id": item_type, "because": f"array<{item_type}>"}
+        types = self.id_types | {"similar_item_id": item_type}
         return rows.withColumns({name: F.col(name).cast(types[name]) for name in rows.columns if name in types})
 
     def to_frame(self) -> DataFrame:
-        call = bind(feedback_rows, self.pairs, self.executors.share(ItemIds(self.item_ids)))
+        call = bind(feedback_rows, self.pairs, self.executors.share(ItemIds(self.all_item_ids)))
         return self.with_id_types(self.executors.to_frame(call, _SCHEMA))

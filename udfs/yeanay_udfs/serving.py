@@ -13,7 +13,9 @@ import pandas as pd
 import pyarrow as pa
 
 from yeanay_udfs.data.pairs import LABEL_NAMES, Pairs, Visits
-from yeanay_udfs.ranking.ranker import Ranker, UserSide
+from yeanay_udfs.ranking.given import SOURCES, in_order, score_pairs
+from yeanay_udfs.ranking.ranker import Ranker
+from yeanay_udfs.ranking.sides import UserSide
 from yeanay_udfs.runtime.arrays import POSITIVE, Array, starts_after
 from yeanay_udfs.stored.packed import read_packed
 
@@ -21,7 +23,10 @@ MOST_K = 1000
 _INPUTS = ("user_id", "item_id", "label", "confidence", "rating", "time")
 _OUTPUTS = ("user_id", "rank", "item_id", "score", "source")
 _ANONYMOUS = ""
-_NO_ID = pa.array([_ANONYMOUS], pa.large_string())
+_CANDIDATE = "candidate"  # the label of a row that names an item to be ranked
+
+
+_Entries = tuple[list[str], list[float], list[str]]  # items, scores and sources
 
 
 class _Row(NamedTuple):
@@ -29,6 +34,13 @@ class _Row(NamedTuple):
     confidence: float  # NaN where it is not given
     rating: float
     time: int
+
+
+class _Request(NamedTuple):
+    """One user's."""
+
+    history: dict[int, list[_Row]]  # by item
+    candidates: dict[str, int]  # the number of each id, or -1
 
 
 def _confidence(rows: list[_Row]) -> float:
@@ -50,7 +62,7 @@ def _column(values: object, dtype: type) -> Array:
     return column
 
 
-def _as_block(history: dict[int, list[_Row]]) -> Pairs:
+def _as_block(user: str, history: dict[int, list[_Row]]) -> Pairs:
     """A pair's last row decides its label."""
     items = sorted(history)
     pairs = [history[item][-1] for item in items]
@@ -64,7 +76,7 @@ def _as_block(history: dict[int, list[_Row]]) -> Pairs:
         weak=_column([False] * len(items), bool),
         rating=_column([pair.rating for pair in pairs], np.float32),
         time=_column([pair.time for pair in pairs], np.int64),
-        user_ids=_NO_ID,
+        user_ids=pa.array([user], pa.large_string()),
         user_hash=_column([0], np.uint64),
         repeats=Visits(visit_starts, np.fromiter(chain.from_iterable(visits), np.int64)),
     )
@@ -91,7 +103,7 @@ class Server:
 
     def _row(self, label: str, confidence: float, rating: float, time: str) -> _Row:
         if label not in LABEL_NAMES:
-            raise ValueError(f"A label is one of {', '.join(LABEL_NAMES)}, not {label!r}.")
+            raise ValueError(f"A label is one of {', '.join(LABEL_NAMES)} or {_CANDIDATE}, not {label!r}.")
         if not pd.isna(confidence) and not 0 <= confidence < np.inf:
             raise ValueError(f"A confidence is finite and not below 0, not {confidence!r}.")
         return _Row(
@@ -101,30 +113,50 @@ class Server:
             time=self._packed.latest if pd.isna(time) else pd.Timestamp(time).value // 1000,
         )
 
-    def _histories(self, rows: pd.DataFrame) -> dict[str, dict[int, list[_Row]]]:
-        """Each user's rows by item. Items that the model does not know are left out."""
-        histories: dict[str, dict[int, list[_Row]]] = {}
+    def _requests(self, rows: pd.DataFrame) -> dict[str, _Request]:
+        """By user. Items that the model does not know are left out of the histories."""
+        requests: dict[str, _Request] = {}
         columns = (rows[name].tolist() if name in rows else [None] * len(rows) for name in _INPUTS)
-        for user, item, *meaning in zip(*columns, strict=True):
-            row = self._row(*meaning)
-            history = histories.setdefault(self._packed.id_rule.make_id(user) or _ANONYMOUS, {})
-            if (number := self._find_item(item)) is not None:
-                history.setdefault(number, []).append(row)
-        return histories or {_ANONYMOUS: {}}
+        for user, item, label, *meaning in zip(*columns, strict=True):
+            request = requests.setdefault(self._packed.id_rule.make_id(user) or _ANONYMOUS, _Request({}, {}))
+            number = self._find_item(item)
+            if label == _CANDIDATE:
+                request.candidates[str(item)] = -1 if number is None else number
+                continue
+            row = self._row(label, *meaning)
+            if number is not None:
+                request.history.setdefault(number, []).append(row)
+        return requests or {_ANONYMOUS: _Request({}, {})}
+
+    def _place(self, pairs: Pairs) -> UserSide:
+        seen = pairs.only(pairs.items < self._ranker.catalogue.seen_count)
+        return UserSide(pairs, self._fold_in(seen), self._fold_in_risk(seen) if self._fold_in_risk else None)
+
+    def _list(self, block: UserSide, k: int) -> _Entries:
+        (ranked,) = self._ranker.rank(np.zeros(1, np.int64), block, k)
+        size = int(np.count_nonzero(ranked.items[0, 0] >= 0))
+        sources = ["model" if slot < ranked.from_model[0] else "fallback" for slot in range(size)]
+        return self._item_ids[ranked.items[0, 0, :size]].tolist(), ranked.scores[0, 0, :size].tolist(), sources
+
+    def _order(self, block: UserSide, candidates: dict[str, int]) -> _Entries:
+        ids = np.array(sorted(candidates), object)
+        users = np.zeros(len(ids), np.int64)
+        scored = score_pairs(self._ranker, block, users, np.array([candidates[item] for item in ids]))
+        order, _ = in_order(users, scored, np.arange(len(ids)))
+        return ids[order].tolist(), scored.scores[order].tolist(), [SOURCES[own] for own in scored.sources[order]]
 
     def recommend(self, rows: pd.DataFrame, k: int | None = None) -> pd.DataFrame:
+        """Each user's list or, for a user who has candidates, all of those in order."""
         k = self._packed.plan.k if k is None else k
         if not 1 <= k <= MOST_K:
             raise ValueError(f"k is from 1 to {MOST_K}, not {k}.")
         found: dict[str, list[object]] = {name: [] for name in _OUTPUTS}
-        for user, history in self._histories(rows).items():
-            pairs = _as_block(history)
-            block = UserSide(pairs, self._fold_in(pairs), self._fold_in_risk(pairs) if self._fold_in_risk else None)
-            (ranked,) = self._ranker.rank(np.zeros(1, np.int64), block, k)
-            size = int(np.count_nonzero(ranked.items[0, 0] >= 0))
-            found["user_id"] += [user] * size
-            found["rank"] += range(1, size + 1)
-            found["item_id"] += self._item_ids[ranked.items[0, 0, :size]].tolist()
-            found["score"] += ranked.scores[0, 0, :size].tolist()
-            found["source"] += ["model" if slot < ranked.from_model[0] else "fallback" for slot in range(size)]
+        for user, (history, candidates) in self._requests(rows).items():
+            block = self._place(_as_block(user, history))
+            items, scores, sources = self._order(block, candidates) if candidates else self._list(block, k)
+            found["user_id"] += [user] * len(items)
+            found["rank"] += range(1, len(items) + 1)
+            found["item_id"] += items
+            found["score"] += scores
+            found["source"] += sources
         return pd.DataFrame(found)

@@ -9,6 +9,7 @@ from yeanay.common import terminal
 from yeanay.common.columns import MALFORMED
 from yeanay.common.errors import YeanayError, first_line
 from yeanay.config.schema import Config
+from yeanay.dataset.items import read_items
 from yeanay.ingest.checks import naming_the_cause, require_usable_rows
 from yeanay.ingest.labels import IS_KEPT, PROBLEM, RAW
 from yeanay.ingest.ledger import Ledger
@@ -84,8 +85,9 @@ def check(config: Config, spark: SparkSession | None = None) -> None:
         read_ledger(warehouse)
         preview = _label_table(_first_rows(executors, config), config)
         _ok("input", config.input.table or config.input.path or "")
+        if table := read_items(executors, config, "string"):
+            _ok("items", f"{len(table.ids):,} items in {len(table.category_names):,} categories")
         lookups = {
-            "items": config.items,
             "recommend.available": config.recommend.available,
             "recommend.users": config.recommend.users,
         }

@@ -30,7 +30,7 @@ from yeanay_udfs.neighbours.matrix import user_matrix
 from yeanay_udfs.neighbours.nearest import nearest
 from yeanay_udfs.ranking.examples import make_examples
 from yeanay_udfs.ranking.learning import learn_weights
-from yeanay_udfs.ranking.ranker import ItemSide, Plan, UserSide
+from yeanay_udfs.ranking.sides import ItemSide, Plan, UserSide
 from yeanay_udfs.runtime.blocks import Blocks
 from yeanay_udfs.runtime.records import write_record
 

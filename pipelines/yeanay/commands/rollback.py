@@ -1,12 +1,12 @@
 """`yeanay rollback`: publishes an earlier model's lists, made afresh under today's dislikes, erasures and rules."""
 
 from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
 
 from yeanay.common import terminal
 from yeanay.common.errors import YeanayError
 from yeanay.common.times import format_time, to_microseconds
 from yeanay.config.schema import Config
-from yeanay.dataset.blocks import Dataset
 from yeanay.nightly import gate, stages
 from yeanay.nightly.context import AsOf, Context, open_context, require_warehouse
 from yeanay.nightly.job import recover
@@ -14,8 +14,7 @@ from yeanay.nightly.publish import new_release, publish, require_not_in_the_past
 from yeanay.nightly.records import is_sealed, read_record
 from yeanay.nightly.release import stored_tables
 from yeanay.report.record import RunRecord, Verdict
-from yeanay.scoring import ranking
-from yeanay.scoring.stored_models import load_model
+from yeanay.scoring.stored_models import load_ranking
 from yeanay.store.lock import LockLost
 from yeanay.store.releases import read_releases, standing_runs
 from yeanay.store.warehouse import Warehouse
@@ -50,14 +49,6 @@ def _try_to_ingest(context: Context) -> None:
         terminal.say(f"  Going on with the events already stored: {error}")
 
 
-def _rank(context: Context, dataset: Dataset, run_id: str, caution: float) -> ranking.Lists:
-    """Make today's lists with a run's stored model."""
-    folder = context.warehouse.run_folder(run_id)
-    model, feedback = load_model(f"{folder}/model", dataset)
-    risk = load_model(f"{folder}/risk", dataset)[0] if caution and not model.items.has_own_risk else None
-    return ranking.recommend(feedback, model, context.config.recommend, risk, caution)
-
-
 def rollback(config: Config, spark: SparkSession | None = None, *, to: str | None = None, as_of: AsOf = None) -> str:
     """Publish a new release that points at an earlier run's model, and return that run's id."""
     moment = to_microseconds(as_of)
@@ -72,10 +63,13 @@ def rollback(config: Config, spark: SparkSession | None = None, *, to: str | Non
         _try_to_ingest(context)
         with context.step("Rank", "rank"):
             snapshot = stages.read_snapshot(context, moment)
-            lists = _rank(context, snapshot.dataset, target.run_id, winner.caution)
+            ranking = load_ranking(context.warehouse.run_folder(target.run_id), snapshot.dataset, winner.caution)
+            lists = ranking.lists()
         if defects := list(gate.list_defects(lists.counts())):
             raise gate.refusal(Verdict(outcome="broken", problems=defects))
-        tables = {"recommendations": lists.to_frame()} | stored_tables(context, target.run_id)
+        tables = lists.tables() | stored_tables(context, target.run_id)
+        if context.warehouse.owns(context.warehouse.table_name("rankings")):
+            tables["rankings"] = ranking.order(context.warehouse.read("rankings"), F.col("user_id"), F.col("item_id"))
         publish(context, tables, target.run_id, new_release(context, target.run_id, moment, snapshot.batch))
     terminal.show(f"Published {winner.name} of run {target.run_id}, as of {format_time(target.as_of)}, again.")
     return target.run_id

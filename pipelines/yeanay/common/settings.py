@@ -54,6 +54,7 @@ def microseconds(duration: timedelta) -> int:
     return duration // timedelta(microseconds=1)
 
 
+as_list = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 Partitions = Annotated[int, Field(ge=1, le=100_000)]
 ListLength = Annotated[int, Field(ge=1, le=1000)]

@@ -39,20 +39,21 @@ def parse_time(value: Column, data_type: str, time_format: str | None) -> Column
     return F.when(after_the_year.isin("-", "/"), F.unix_micros(with_dashes.cast("timestamp"))).otherwise(of_count)
 
 
-def refuse_dates_as_numbers(name: str, sample: Sequence[object]) -> None:
+def refuse_dates_as_numbers(name: str, sample: Sequence[object], section: str = "input") -> None:
     """20240131, and a spreadsheet's day 45322, are also counts of seconds in 1970."""
     values = [str(value) for value in sample if value is not None]
     # Most, not all, since a few may be placeholders.
     dates = list(filter(_COMPACT_DATE.fullmatch, values))
     if 2 * len(dates) > len(values):
         time_format = "yyyyMMddHHmmss"[: len(dates[0])]
-        raise YeanayError(f"The times in '{name}' look like {dates[0]}: set input.time_format, such as {time_format}.")
+        raise YeanayError(
+            f"The times in '{name}' look like {dates[0]}: set {section}.time_format, such as {time_format}."
+        )
     days = list(filter(_SPREADSHEET_DAY.fullmatch, values))
     if len(days) > 0.9 * len(values):
-        raise YeanayError(
-            f"The times in '{name}', such as {days[0]}, look like a spreadsheet's days: make epoch seconds of them "
-            f"under input.derive, as ({name} - 25569) * 86400."
-        )
+        derive = f"make epoch seconds of them under input.derive, as ({name} - 25569) * 86400"
+        advice = derive if section == "input" else "export them as dates"
+        raise YeanayError(f"The times in '{name}', such as {days[0]}, look like a spreadsheet's days: {advice}.")
 
 
 def to_microseconds(moment: datetime | str | None) -> int:

@@ -78,7 +78,7 @@ def _override(values: dict[str, Any], assignment: str) -> None:
 
 
 def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
-    sources = ("input", "items", "recommend.available", "recommend.users", "predict.pairs")
+    sources = ("input", "items", "recommend.available", "recommend.users", "predict.pairs", "rank.pairs")
     for key in ("warehouse", "scratch", *(f"{source}.path" for source in sources)):
         *parents, name = key.split(".")
         section: Any = values

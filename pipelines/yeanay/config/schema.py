@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from yeanay.common.errors import suggest
-from yeanay.common.settings import Duration, ListLength, Partitions, Section, format_duration, parse_duration
+from yeanay.common.settings import Duration, ListLength, Partitions, Section, as_list, format_duration, parse_duration
 from yeanay.config.gate import Gate
 from yeanay.config.sources import Available, Input, Items, Pairs, Setting, Users
 from yeanay.models import Model, parse_models
@@ -26,7 +26,6 @@ from yeanay.models.similarity import Measure
 
 Label = Literal["positive", "negative", "unknown"]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-as_list = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
 
 class Rule(Section):
@@ -111,6 +110,11 @@ class Evaluate(Section):
     k: Annotated[list[ListLength], as_list, Field(min_length=1)] = [3, 5, 10]
 
 
+class ByCategory(Section):
+    k: ListLength = 10
+    categories: int = Field(default=5, ge=1, le=100)
+
+
 class Recommend(Section):
     k: ListLength = 10
     model: str = "best"
@@ -125,11 +129,30 @@ class Recommend(Section):
     block: Annotated[list[str], as_list] = []
     max_item_age: Duration | None = None
     users: Users | None = None
+    max_per_category: ListLength | None = None
+    by_category: ByCategory | None = None
+    not_self: bool = False
 
 
 class Similar(Measure):
     k: ListLength = 20
     model: str | None = None
+    shrinkage: float = Field(default=25.0, ge=0)
+    within: Literal["user", "session"] = "user"
+    """Whose likes, or which of them, count as going together."""
+
+    def unmet_need(self, roles: set[str]) -> str | None:
+        if self.within == "user":
+            return super().unmet_need(roles)
+        if "session" not in roles:
+            return "is within a session, which needs input.columns.session"
+        if self.model or self.measure not in ("cosine", "jaccard") or self.values not in (None, "positives"):
+            return "is within a session, which counts likes: use cosine or jaccard, without 'model' or 'values'"
+        return None
+
+
+class Rank(Section):
+    pairs: Pairs | None = None
 
 
 class Predict(Section):
@@ -166,6 +189,7 @@ class Config(Section):
     recommend: Recommend = Recommend()
     similar: Similar | None = None
     predict: Predict | None = None
+    rank: Rank = Rank()
     gate: Gate = Gate()
     serve: Serve = Serve()
     retention: Duration = timedelta(days=60)
@@ -218,6 +242,8 @@ class Config(Section):
         for key, value in (needing_times | {"recommend.max_item_age": self.recommend.max_item_age}).items():
             if value and not columns.time:
                 raise ValueError(f"{key} needs input.columns.time")
+        if not self.items and (self.recommend.max_per_category or self.recommend.by_category):
+            raise ValueError("max_per_category and by_category need each item's category, from the section 'items'")
         if self.recommend.users and not self.destination:
             raise ValueError("recommend.users would replace everyone's lists with a few users', so set a destination")
         if chosen != "best" and chosen not in self.models:
@@ -231,13 +257,15 @@ class Config(Section):
     @model_validator(mode="after")
     def _models_fit(self) -> Self:
         for name, model in self.models.items():
-            if problem := model.unmet_need(self.roles):
+            if problem := model.unmet_need(self.roles | ({"items"} if self.items else set())):
                 raise ValueError(f"models.{name} {problem}")
         if self.similar and (problem := self.similar.unmet_need(self.roles)):
             raise ValueError(f"similar {problem}")
-        with_vectors = [name for name, model in self.models.items() if model.has_item_vectors]
+        with_vectors = [name for name, model in self.models.items() if model.finds_similar_items]
         if self.similar and self.similar.model and self.similar.model not in with_vectors:
-            raise ValueError(f"similar.model '{self.similar.model}' is not a configured model with item vectors")
+            raise ValueError(
+                f"similar.model '{self.similar.model}' is not a configured model with item vectors or content"
+            )
         predictors = ["best", *(name for name, model in self.models.items() if model.prediction)]
         if self.predict and self.predict.model not in predictors:
             raise ValueError(

@@ -2,13 +2,13 @@
 
 import re
 from abc import abstractmethod
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import field_validator, model_validator
 
 from yeanay.common.errors import suggest
-from yeanay.common.settings import Section
+from yeanay.common.settings import Section, as_list
 from yeanay_udfs.data.ids import MISSING_WORDS, IdRule
 
 Setting = str | bool | int | float
@@ -74,7 +74,16 @@ class Lookup(Source):
 
 
 class Items(Lookup):
-    columns: dict[str, str] = {"item": "item_id", "title": "title"}
+    columns: dict[str, str] = {"item": "item_id"}
+    features: Annotated[list[str], as_list] = []
+    """Further columns of text, categories or vectors."""
+    time_format: str | None = None
+
+    optional_roles: ClassVar = ("title", "category", "added")
+    implied_roles: ClassVar = ("title", "category")  # A column of such a name has that role.
+
+    def named_columns(self) -> list[str]:
+        return [*super().named_columns(), *self.features]
 
 
 class Available(Lookup):

@@ -13,21 +13,24 @@ from yeanay.common.errors import YeanayError
 from yeanay.common.settings import microseconds
 from yeanay.config.schema import Config
 from yeanay.dataset.business_rules import BusinessRules
+from yeanay.dataset.items import read_items, require_common_items
 from yeanay.dataset.ratings import rating_rules
 from yeanay.dataset.soundness import require_sound_events
 from yeanay.dataset.splits import count_rehearsals, find_cuts, find_horizon, rehearsal_cuts
 from yeanay.dataset.window import within_window
 from yeanay.feedback import Feedback, Origin, Rehearsal, key_type
 from yeanay.ingest.labels import LABELS, interpret, is_usable, rule_table
+from yeanay.item_table import ItemTable
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics
-from yeanay_udfs.data.catalogue import ItemIds
+from yeanay_udfs.data.catalogue import ItemIds, find_ids
 from yeanay_udfs.data.events import Events, EventSummary, pack_events
 from yeanay_udfs.data.feedback import Numbering, Rules, resolve_pairs
+from yeanay_udfs.data.pairs import ItemCounts, Pairs, PairSummary
 from yeanay_udfs.data.splits import ALL_PARTS, TEST, TRAIN, VALIDATION, Cuts, EventParts, split_events
 from yeanay_udfs.data.times import ALL_TIME, find_span, join_calendars
 from yeanay_udfs.native.randomness import stream
-from yeanay_udfs.runtime.arrays import POSITIVE, Array
+from yeanay_udfs.runtime.arrays import END_OF_TIME, POSITIVE, Array
 from yeanay_udfs.runtime.blocks import Blocks, OrNone
 
 _MOST_BLOCK_EVENTS = 10_000_000
@@ -59,7 +62,16 @@ def _catalogue(blocks: Blocks[Events] | Blocks[EventParts]) -> pa.Array:
 class Dataset:
     left_out = 0  # events that the config does not let through
 
-    def __init__(self, executors: Executors, labelled: DataFrame, config: Config, as_of: int, partitions: int) -> None:
+    def __init__(
+        self,
+        executors: Executors,
+        labelled: DataFrame,
+        config: Config,
+        as_of: int,
+        partitions: int,
+        item_table: ItemTable | None,
+    ) -> None:
+        self.item_table = item_table
         self.executors = executors
         self.labelled = labelled
         self.config = config
@@ -92,8 +104,11 @@ class Dataset:
             horizon=self.horizon,
             fallback_half_life=getattr(config.models.get("trending"), "half_life", None),
             excluded_labels=tuple(LABELS[label] for label in config.recommend.exclude),
+            item_table=item_table,
         )
-        self._business_rules = BusinessRules(executors, config)
+        if item_table:
+            require_common_items(item_table, self._item_ids)
+        self._business_rules = BusinessRules(executors, config, item_table)
         self._repacked = {partitions: self}
         assert config.split.by, "The config settles the default."
         self._by = config.split.by
@@ -109,7 +124,8 @@ class Dataset:
             usable = within_window(usable, _rules(config, as_of))
         count = events.count()
         partitions = partitions or config.partitions or default_partitions(count, executors.cores)
-        dataset = cls(executors, usable, config, as_of, partitions)
+        item_table = read_items(executors, config, dict(usable.dtypes)["item_id"])
+        dataset = cls(executors, usable, config, as_of, partitions, item_table)
         dataset.left_out = count - dataset.held_back - int(dataset.rule_counts.sum())
         return dataset
 
@@ -123,7 +139,8 @@ class Dataset:
     def with_partitions(self, partitions: int | None) -> "Dataset":
         partitions = partitions or self.partitions
         if partitions not in self._repacked:
-            self._repacked[partitions] = Dataset(self.executors, self.labelled, self.config, self.as_of, partitions)
+            same = (self.executors, self.labelled, self.config, self.as_of)
+            self._repacked[partitions] = Dataset(*same, partitions, self.item_table)
         return self._repacked[partitions]
 
     def events_by_label(self, rule_counts: Array) -> dict[str, int]:
@@ -155,20 +172,51 @@ class Dataset:
             self._splits[cuts] = self.executors.map(split_events, self.events, by=self._by, cuts=cuts, seed=seed)
         return self._splits[cuts]
 
+    def _new_ids(self, seen_ids: pa.Array, cut: float | None = None) -> pa.Array:
+        """The item table's items without events, as far as they are known to have been there at a cut in time.
+
+        One that has no date came with its first event, and was always there if it has none.
+        """
+        table = self.item_table
+        if table is None:
+            return _NO_IDS
+        added = table.added[:-1]
+        is_undated = added == END_OF_TIME
+        if cut is not None:
+            is_undated &= find_ids(table.ids, self._item_ids) < 0
+        is_there = is_undated | (added <= (self.as_of if cut is None else cut))
+        return table.ids.filter(is_there & (find_ids(table.ids, seen_ids) < 0)).sort()
+
+    def _resolve(
+        self, numbering: Numbering, cuts: Cuts | None, part: int
+    ) -> Blocks[tuple[Pairs, tuple[PairSummary, ItemCounts]]]:
+        inputs = (self.events, OrNone(self._split(cuts) if cuts else None), self.executors.share(numbering))
+        return self.executors.map(resolve_pairs, *inputs, part=part, rules=self.rules, span=self.span or ALL_TIME)
+
     def _feedback(
-        self, numbering: Numbering, cuts: Cuts | None = None, part: int = ALL_PARTS, retired: Array | None = None
+        self,
+        item_ids: pa.Array,
+        new_ids: pa.Array,
+        cuts: Cuts | None = None,
+        part: int = ALL_PARTS,
+        retired: Array | None = None,
     ) -> Feedback:
+        """A holdout, which is neither all parts nor training, keeps the pairs of all items."""
         split = self._split(cuts) if cuts else None
         span = self.span or ALL_TIME
-        inputs = (self.events, OrNone(split), self.executors.share(numbering))
-        resolved = self.executors.map(resolve_pairs, *inputs, part=part, rules=self.rules, span=span)
-        item_ids = numbering.item_ids
+        all_ids = pa.concat_arrays([item_ids, new_ids])
+        is_holdout = part in (VALIDATION, TEST)
+        resolved = self._resolve(
+            Numbering(all_ids, self._barred_ids) if is_holdout else Numbering(item_ids), cuts, part
+        )
+        has_met_new_items = part == ALL_PARTS and (find_ids(self._item_ids, new_ids) >= 0).any()
+        with_new_items = self._resolve(Numbering(all_ids), cuts, part) if has_met_new_items else resolved
 
         def find_blocked(feedback: Feedback) -> Array:
             now = feedback.latest if split else self.as_of
             self._business_rules.require_available(self._item_ids)
-            is_blocked = self._business_rules.barred(item_ids)
-            is_blocked |= self._business_rules.too_old(item_ids, self.events, span.first, now)
+            is_blocked = self._business_rules.barred(all_ids)
+            is_blocked |= self._business_rules.too_old(all_ids, self.events, span.first, now)
             return is_blocked if retired is None else is_blocked | retired
 
         last_position = {"time": span.last, "random": 1.0, "leave_last_out": 0}[self._by]
@@ -178,21 +226,25 @@ class Dataset:
             resolved=resolved,
             split=split,
             item_ids=item_ids,
+            new_item_ids=new_ids,
+            all_pairs=with_new_items.part(Pairs),
             find_blocked=find_blocked,
             rehearse=partial(self._rehearse, end),
         )
 
     def _past(self, cuts: Cuts) -> Feedback:
-        """Its catalogue is the items that it has, so that not even an item's existence leaks from later."""
+        """Its catalogue is as it was then, so that not even an item's existence leaks from later."""
         key = (cuts.training_end, cuts.turn)  # So the training split is also the final fit's newest rehearsal.
         if key not in self._pasts:
-            self._pasts[key] = self._feedback(Numbering(_catalogue(self._split(cuts))), cuts, TRAIN)
+            item_ids = _catalogue(self._split(cuts))
+            new_ids = self._new_ids(item_ids, cuts.training_end if self._by == "time" else None)
+            self._pasts[key] = self._feedback(item_ids, new_ids, cuts, TRAIN)
         return self._pasts[key]
 
     def _rehearsal(self, cuts: Cuts) -> Rehearsal:
         known = self._past(cuts)
-        numbering = Numbering(known.item_ids, self._barred_ids)
-        return Rehearsal(known, known.remember(cuts, partial(self._feedback, numbering, cuts, VALIDATION)))
+        later = partial(self._feedback, known.item_ids, known.new_item_ids, cuts, VALIDATION)
+        return Rehearsal(known, known.remember(cuts, later))
 
     def night(self, cut: int) -> Rehearsal:
         """The log up to a time, and the horizon after it."""
@@ -221,13 +273,13 @@ class Dataset:
 
     @cached_property
     def everything(self) -> Feedback:
-        return self._feedback(Numbering(self._item_ids))
+        return self._feedback(self._item_ids, self._new_ids(self._item_ids))
 
-    def over(self, item_ids: pa.Array, retired: Array | None = None) -> Feedback:
+    def over(self, item_ids: pa.Array, new_ids: pa.Array, retired: Array | None = None) -> Feedback:
         """Everything that concerns a stored model's catalogue. Its `retired` items are kept out of the lists."""
-        if item_ids.equals(self._item_ids):
+        if item_ids.equals(self._item_ids) and new_ids.equals(self.everything.new_item_ids):
             return self.everything
-        return self._feedback(Numbering(item_ids), retired=retired)
+        return self._feedback(item_ids, new_ids, retired=retired)
 
     @cached_property
     def training(self) -> Feedback:
@@ -239,15 +291,15 @@ class Dataset:
         advice = self.split_advice("make split.validation or split.test smaller", "shorten horizon")
         raise YeanayError(f"The split leaves no positive pair to train on: {advice}.")
 
-    def _held_out(self, numbering: Numbering) -> dict[str, Feedback]:
+    def _held_out(self, item_ids: pa.Array, new_ids: pa.Array) -> dict[str, Feedback]:
         sizes = (("validation", VALIDATION, self.config.split.validation), ("test", TEST, self.config.split.test))
-        return {name: self._feedback(numbering, self._cuts, part) for name, part, size in sizes if size != 0}
+        return {name: self._feedback(item_ids, new_ids, self._cuts, part) for name, part, size in sizes if size != 0}
 
     @cached_property
     def holdouts(self) -> dict[str, Feedback]:
         """Over the training catalogue. They keep the pairs of other items, and mark those that may not be listed."""
-        return self._held_out(Numbering(self.training.item_ids, self._barred_ids))
+        return self._held_out(self.training.item_ids, self.training.new_item_ids)
 
     def parts(self) -> dict[str, Feedback]:
         """Each part with all its items, to be looked at."""
-        return {"train": self.training} | self._held_out(Numbering(self._item_ids))
+        return {"train": self.training} | self._held_out(self._item_ids, _NO_IDS)

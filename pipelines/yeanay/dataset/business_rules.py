@@ -10,6 +10,7 @@ from yeanay.common.errors import YeanayError
 from yeanay.common.settings import microseconds
 from yeanay.config.schema import Config
 from yeanay.ingest.sources import read_lookup
+from yeanay.item_table import ItemTable
 from yeanay.spark.executors import Executors
 from yeanay_udfs.data.catalogue import ItemIds
 from yeanay_udfs.data.events import Events, first_times
@@ -18,7 +19,8 @@ from yeanay_udfs.runtime.blocks import Blocks
 
 
 class BusinessRules:
-    def __init__(self, executors: Executors, config: Config) -> None:
+    def __init__(self, executors: Executors, config: Config, item_table: ItemTable | None) -> None:
+        self._item_table = item_table
         self._executors = executors
         self._settings = config.recommend
         self._id_rule = config.input.id_rule
@@ -31,7 +33,8 @@ class BusinessRules:
         return listed.distinct().toArrow()["item"].combine_chunks().cast(pa.large_string())
 
     def require_available(self, log_ids: pa.Array) -> None:
-        if self._available is not None and not pc.any(pc.is_in(log_ids, self._available)).as_py():
+        known = pa.concat_arrays([log_ids, self._item_table.ids]) if self._item_table else log_ids
+        if self._available is not None and not pc.any(pc.is_in(known, self._available)).as_py():
             raise YeanayError("recommend.available lists none of the log's items: are its ids written the same way?")
 
     def barred(self, item_ids: pa.Array) -> Array:
@@ -43,10 +46,15 @@ class BusinessRules:
         return is_barred
 
     def too_old(self, item_ids: pa.Array, events: Blocks[Events], since: int, now: int) -> Array:
-        """Whether each item is past `max_item_age`. Age counts from the first event at or after `since`."""
+        """Whether each item is past `max_item_age`, or has no known age.
+
+        Age counts from the date that it was added, or from its first event at or after `since` if that is earlier.
+        """
         if not self._settings.max_item_age:
             return np.zeros(len(item_ids), bool)
         found = self._executors.map(first_times, events, self._executors.share(ItemIds(item_ids)), since=since)
         first = reduce(np.minimum, found.each())
+        if self._item_table:
+            first = np.minimum(first, self._item_table.added[self._item_table.rows_of(item_ids)])
         is_too_old: Array = (first < now - microseconds(self._settings.max_item_age)) | (first == END_OF_TIME)
         return is_too_old

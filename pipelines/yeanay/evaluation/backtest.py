@@ -101,7 +101,7 @@ def run_backtest(
     """A night with no like before it, or none in it, is left out. `watch` is entered around each night's work."""
     require_replayable(config, nights)
     for model in config.models.values():
-        model.refuse_if_too_large(dataset.everything)
+        model.refuse_if_unsuited(dataset.everything)
     measured = {}
     for cut in _cuts(dataset, nights):
         with watch(f"Night of {format_time(cut)}"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from yeanay.common.errors import YeanayError
@@ -12,6 +12,7 @@ from yeanay.dataset.blocks import Dataset
 from yeanay.evaluation.comparison import Comparison, can_choose_on, compare, find_rivals
 from yeanay.evaluation.metrics import Measurements, measure
 from yeanay.evaluation.selection import FEWEST_DISLIKES, cautions_to_measure
+from yeanay.evaluation.similar import next_like_rates
 from yeanay.feedback import Feedback
 from yeanay.models import Model
 from yeanay.models.base import Fitted
@@ -26,6 +27,7 @@ class Results:
     comparison: Comparison
     prediction: PredictionResults | None
     has_risk: bool
+    next_like_rates: dict[str, Estimate] = field(default_factory=dict)  # of the similar items, by split
 
 
 def dataset_for(dataset: Dataset, model: Model) -> Dataset:
@@ -99,6 +101,8 @@ def evaluate_models(
         return fit_risk(blocks.training) if fit_risk else settings.risk.fit(blocks.training, config.seed)
 
     measured = {}
+    similar = config.similar
+    rates = next_like_rates(dataset, similar) if similar and not similar.model else {}
     predictors = _Predictors(config)
     for name, model in config.models.items():
         blocks = dataset_for(dataset, model)
@@ -108,10 +112,12 @@ def evaluate_models(
             measured[name] = measure(blocks.training, blocks.holdouts, fitted, settings, config.ks, risk, cautions)
             if config.predicts and model.prediction:
                 predictors.measure(name, fitted, blocks)
+            if similar and similar.model == name:
+                rates = next_like_rates(blocks, similar, fitted)
             if name != "baseline":
                 dataset.executors.release(fitted.users)
     _require_validation(dataset, config, measured)
-    return Results(compare(config, measured, has_risk), predictors.results(), has_risk)
+    return Results(compare(config, measured, has_risk), predictors.results(), has_risk, rates)
 
 
 def metric_rows(

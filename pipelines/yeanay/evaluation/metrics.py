@@ -22,7 +22,7 @@ class Measurement:
     """One model's lists at one caution, held against one split."""
 
     ks: tuple[int, ...]
-    is_graded: bool
+    left_out: frozenset[str]  # the metrics that mean nothing for this log
     totals: Totals
     caution_number: int = 0  # its place among the cautions of the totals
 
@@ -76,7 +76,7 @@ class Measurement:
 
     def estimates(self) -> dict[str, Estimate]:
         """Every metric that has users to be measured on, by the name that tables and MLflow use."""
-        names = [name for name in AT_K if self.is_graded or name != "graded_ndcg"]
+        names = [name for name in AT_K if name not in self.left_out]
         found = {f"{name}_at_{k}": self.at(name, k) for name in names for k in self.ks}
         found |= {f"coverage_at_{k}": self._coverage(k) for k in self.ks}
         for kind, name in enumerate(("auc", "like_auc")):
@@ -110,8 +110,9 @@ def measure(
     blocks = executors.map(measure_block, users, items, held, plan=plan, ks=ks, with_auc=with_auc)
     by_split = reduce(lambda summed, block: tuple(map(add, summed, block)), blocks.each())
     executors.release(blocks, items)
-    is_graded = "rating" in training.roles
+    applies = {"graded_ndcg": "rating" in training.roles, "category_diversity": training.has_categories}
+    left_out = frozenset(name for name in applies if not applies[name])
     return {
-        split: {caution: Measurement(ks, is_graded, totals, number) for number, caution in enumerate(cautions)}
+        split: {caution: Measurement(ks, left_out, totals, number) for number, caution in enumerate(cautions)}
         for split, totals in zip(holdouts, by_split, strict=True)
     }

@@ -12,6 +12,7 @@ from yeanay.models.baseline import Baseline
 from yeanay.models.blend import Blend
 from yeanay.models.bpr import Bpr
 from yeanay.models.buy_again import BuyAgain
+from yeanay.models.content import Content
 from yeanay.models.ease import Ease
 from yeanay.models.graph_filter import GraphFilter
 from yeanay.models.graphs import Neighbours, NextItem
@@ -41,6 +42,7 @@ MODEL_TYPES: dict[str, type[Model]] = {
     "neighbours": Neighbours,
     "next_item": NextItem,
     "graph_filter": GraphFilter,
+    "content": Content,
     "item2vec": Item2Vec,
     "svd": Svd,
     "mf": Mf,

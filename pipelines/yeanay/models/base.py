@@ -54,7 +54,7 @@ class Fitted:
 class Model(Section):
     type: str
     search: ClassVar[dict[str, Range]] = {}
-    has_item_vectors: ClassVar[bool] = True
+    finds_similar_items: ClassVar[bool] = True
 
     @abstractmethod
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted: ...
@@ -75,7 +75,7 @@ class Model(Section):
         return {key: bounds for key, bounds in self.search.items() if uses_negatives or not _OF_NEGATIVES.search(key)}
 
     def unmet_need(self, roles: set[str]) -> str | None:
-        """Why these settings cannot work here, on a log with these `input.columns`; it follows the model's name."""
+        """Why these settings cannot work here, with these `input.columns` and maybe `items`; it follows the model's name."""
         return None
 
     def has_evidence(self, feedback: Feedback) -> bool:
@@ -86,8 +86,8 @@ class Model(Section):
         """The model as it is when it looks at nothing but likes, or None if nothing is left of it."""
         return self.model_copy(update={"negatives": False}) if "negatives" in type(self).model_fields else self
 
-    def refuse_if_too_large(self, feedback: Feedback) -> None:
-        """Called for every model before any is trained."""
+    def refuse_if_unsuited(self, feedback: Feedback) -> None:
+        """Raise if the log is too large, or lacks what the model needs. Called before any model is trained."""
 
     @property
     def own_partitions(self) -> int | None:
@@ -134,3 +134,14 @@ class WeightedModel(BlockModel):
 
     def weighting(self, feedback: Feedback) -> Weighting:
         return feedback.weighting(negatives=self.negatives, recency=bool(self.recency))
+
+
+def fit_once(feedback: Feedback, member: Model, seed: int) -> Fitted:
+    """A blend, its twin and their final fits share many members. Those wait in scratch storage, and not in memory."""
+
+    def fit() -> tuple[Blocks[ItemModel[Any]], Blocks[Any] | None, list[str]]:
+        fitted = member.fit(feedback, seed)
+        return feedback.executors.share(fitted.items), fitted.users, fitted.notes
+
+    items, users, notes = feedback.remember((member.model_dump_json(), seed), fit)
+    return Fitted(items.read(), users, notes)

@@ -16,7 +16,7 @@ class Baseline(Model):
     prior: float = Field(default=5.0, gt=0)
     """Each bias is shrunk as if by so many more pairs at the mean."""
 
-    has_item_vectors: ClassVar = False
+    finds_similar_items: ClassVar = False
 
     @property
     def prediction(self) -> Literal["purpose"]:

@@ -10,6 +10,7 @@ from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted, Model, Progress, no_progress
 from yeanay.models.bpr import Bpr
 from yeanay.models.buy_again import BuyAgain
+from yeanay.models.content import Content
 from yeanay.models.graph_filter import GraphFilter
 from yeanay.models.graphs import Neighbours, NextItem
 from yeanay.models.rehearsing import fit_learned_blend, join_users
@@ -31,6 +32,7 @@ def default_members(has_times: bool) -> dict[str, Model]:
         "met_graph_filter": GraphFilter(of="met"),
         "buy_again": BuyAgain(),
         "bpr": Bpr(negatives=False, recency=has_times),
+        "content": Content(widen=True),
     }
 
 
@@ -43,7 +45,7 @@ class Blend(Model):
     negatives: bool = True
     """Without them, every member looks at nothing but likes."""
 
-    has_item_vectors: ClassVar = False
+    finds_similar_items: ClassVar = False
 
     @field_validator("members", mode="before")
     @classmethod
@@ -79,12 +81,12 @@ class Blend(Model):
             return f"has a weight for '{strangers[0]}', which is not among the members that it names"
         return next(filter(None, (member.unmet_need(roles) for member in self.members.values())), None)
 
-    def refuse_if_too_large(self, feedback: Feedback) -> None:
+    def refuse_if_unsuited(self, feedback: Feedback) -> None:
         for member in self.members.values():
-            member.refuse_if_too_large(feedback)
+            member.refuse_if_unsuited(feedback)
 
     def _members_for(self, feedback: Feedback) -> dict[str, Model]:
-        roles = set(feedback.roles)
+        roles = set(feedback.roles) | ({"items"} if feedback.item_table else set())
         defaults = default_members("time" in roles).items()
         usable = {name: own for name, own in defaults if not own.unmet_need(roles) and own.has_evidence(feedback)}
         members = self.members or usable

@@ -14,7 +14,7 @@ _PRIOR_USERS = 3  # An item's rate of returns starts at the log's, with the weig
 
 class BuyAgain(Model):
     type: str = "buy_again"
-    has_item_vectors: ClassVar = False
+    finds_similar_items: ClassVar = False
 
     def has_evidence(self, feedback: Feedback) -> bool:
         return feedback.allows_repeats

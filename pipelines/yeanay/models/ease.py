@@ -32,7 +32,7 @@ class Ease(Model):
             return 3
         return 2 if self.negatives and feedback.label_counts["negative"] else 1
 
-    def refuse_if_too_large(self, feedback: Feedback) -> None:
+    def refuse_if_unsuited(self, feedback: Feedback) -> None:
         channels = self._channels(feedback)
         needed = 4 * feedback.item_count**2 * channels * (channels + 1) / 2**30
         if needed > self.memory_gb:
@@ -61,7 +61,7 @@ class Ease(Model):
         return gram
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        self.refuse_if_too_large(feedback)
+        self.refuse_if_unsuited(feedback)
         channels = self._channels(feedback)
         targets = np.array([1, self.negative_target, 0])[:channels]
         try:

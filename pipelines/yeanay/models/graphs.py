@@ -46,7 +46,7 @@ class Neighbours(EvidenceModel):
     k: int | None = Field(default=None, ge=1, le=1000)
     """Links from each item. Default: 300 from likes to likes and otherwise 100, and on a large log down to 20."""
 
-    has_item_vectors: ClassVar = False
+    finds_similar_items: ClassVar = False
     search: ClassVar = {"k": Range(20, 500)}
 
     def _kinds(self) -> set[str]:
@@ -76,7 +76,7 @@ class NextItem(Model):
     k: int | None = Field(default=None, ge=1, le=1000)
     """As for `neighbours`."""
 
-    has_item_vectors: ClassVar = False
+    finds_similar_items: ClassVar = False
     search: ClassVar = {"k": Range(20, 500)}
 
     def unmet_need(self, roles: set[str]) -> str | None:

@@ -27,7 +27,7 @@ class Knn(Measure, BlockModel):
     centered: bool = False
     """Predict the user's (or item's) mean plus the neighbours' departures from theirs."""
 
-    has_item_vectors: ClassVar = False
+    finds_similar_items: ClassVar = False
     search: ClassVar = {
         "k": Range(10, 300),
         "shrinkage": Range(0.0, 200.0, log=False),

@@ -13,7 +13,7 @@ class Popularity(Model):
     window: Duration | None = None
     """How far back positives count, where there are times. Default: a tenth of the log's span, from 1 to 28 days."""
 
-    has_item_vectors: ClassVar = False
+    finds_similar_items: ClassVar = False
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
         return Fitted(PopularityModel(feedback.popularity(self.window)))

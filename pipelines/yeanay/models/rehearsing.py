@@ -3,18 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from yeanay.feedback import Feedback, Rehearsal
-from yeanay.models.base import Fitted, Model, Progress
-from yeanay_udfs.models.base import ItemModel
+from yeanay.models.base import Fitted, Model, Progress, fit_once
+from yeanay.models.content import Content
 from yeanay_udfs.models.blend import BlendUsers, join_members
+from yeanay_udfs.models.content import ContentModel
 from yeanay_udfs.models.learned_blend import NO_WEIGHTS, LearnedBlendModel
 from yeanay_udfs.native.randomness import stream
-from yeanay_udfs.ranking.examples import Examples, count_learners, join_examples, make_examples
-from yeanay_udfs.ranking.learning import learn_weights
-from yeanay_udfs.ranking.ranker import ItemSide, Plan, UserSides
+from yeanay_udfs.ranking.examples import Examples, Hiding, count_learners, join_examples, make_examples
+from yeanay_udfs.ranking.learning import learn_order_of_new_items, learn_weights
 from yeanay_udfs.ranking.shortlists import PROPOSALS, prior_weights
+from yeanay_udfs.ranking.sides import ItemSide, Plan, UserSides
+from yeanay_udfs.runtime.arrays import END_OF_TIME
 from yeanay_udfs.runtime.blocks import AllOf, Blocks, OrNone
 
 # Over all rehearsals, so that the driver's table is bounded.
@@ -30,29 +31,18 @@ def join_users(feedback: Feedback, fits: Sequence[Fitted]) -> Blocks[BlendUsers]
     return feedback.executors.map(join_members, feedback.block_numbers, members)
 
 
-def _fit_once(feedback: Feedback, member: Model, seed: int) -> Fitted:
-    """A blend, its twin and their final fits share many members. Those wait in scratch storage, and not in memory."""
-
-    def fit() -> tuple[Blocks[ItemModel[Any]], Blocks[Any] | None, list[str]]:
-        fitted = member.fit(feedback, seed)
-        return feedback.executors.share(fitted.items), fitted.users, fitted.notes
-
-    items, users, notes = feedback.remember((member.model_dump_json(), seed), fit)
-    return Fitted(items.read(), users, notes)
-
-
 def _fit_members(feedback: Feedback, members: Mapping[str, Model], seed: int, advance: Callable[[], None]) -> Fitted:
     """The blend without its weights."""
     fits = []
     for member in members.values():
-        fits.append(_fit_once(feedback, member, seed))
+        fits.append(fit_once(feedback, member, seed))
         advance()
     model = LearnedBlendModel(tuple(fitted.items for fitted in fits), tuple(members), NO_WEIGHTS)
     return Fitted(model, join_users(feedback, fits), [note for fitted in fits for note in fitted.notes])
 
 
 def _make_examples(
-    rehearsal: Rehearsal, blend: Fitted, negatives: bool, count: int, seed: int
+    rehearsal: Rehearsal, blend: Fitted, negatives: bool, count: int, seed: int, hiding: Hiding
 ) -> Blocks[Examples | None]:
     """This rehearsal's part of the table, where there are `count` rehearsals."""
     known, later = rehearsal
@@ -70,24 +60,52 @@ def _make_examples(
         share=chosen / learners,
         most_rows=_MOST_CANDIDATES // count // chosen,
         seed=stream(seed, 1),
+        hiding=hiding,
     )
     executors.release(items, blend.users)
     return blocks
 
 
+def _content_alone(blend: Fitted) -> Fitted:
+    model = blend.items_as(LearnedBlendModel)
+    members = {name: own for name, own in zip(model.names, model.members, strict=True) if isinstance(own, ContentModel)}
+    return Fitted(LearnedBlendModel(tuple(members.values()), tuple(members), NO_WEIGHTS))
+
+
+def _has_undated_new_items(feedback: Feedback) -> bool:
+    """No rehearsal knew of such an item before its first event, so others have to stand in for them."""
+    assert feedback.item_table
+    return bool((feedback.item_table.added[feedback.table_rows[feedback.item_count :]] == END_OF_TIME).any())
+
+
+def _gather(feedback: Feedback, parts: list[Blocks[Examples | None]]) -> Examples | None:
+    examples = join_examples([own for blocks in parts for own in blocks.each() if own])
+    feedback.executors.release(*parts)
+    return examples
+
+
 def fit_learned_blend(
     feedback: Feedback, members: Mapping[str, Model], negatives: bool, seed: int, progress: Progress
 ) -> Fitted:
+    """New items are learned in two steps: their order among themselves, and then their place among the others."""
     rehearsals = feedback.rehearse(feedback)
-    advance = partial(progress, len(members) * (len(rehearsals) + 1), {})
+    count = len(rehearsals)
+    advance = partial(progress, len(members) * (count + 1), {})
+    ranks_new_items = len(feedback.new_item_ids) > 0 and any(isinstance(own, Content) for own in members.values())
+    hiding: Hiding = "rare" if ranks_new_items and _has_undated_new_items(feedback) else "none"
     parts = []
+    parts_of_new_items = []
     for rehearsal in rehearsals:
         rehearsed = _fit_members(rehearsal.known, members, seed, advance)
-        parts.append(_make_examples(rehearsal, rehearsed, negatives, len(rehearsals), seed))
-    examples = join_examples([own for blocks in parts for own in blocks.each() if own])
-    feedback.executors.release(*parts)
+        parts.append(_make_examples(rehearsal, rehearsed, negatives, count, seed, hiding))
+        if ranks_new_items:
+            parts_of_new_items.append(_make_examples(rehearsal, _content_alone(rehearsed), False, count, seed, "alone"))
+
     blend = _fit_members(feedback, members, seed, advance)
     model = blend.items_as(LearnedBlendModel)
-    weights = learn_weights(examples, prior_weights(model))
-    notes = blend.notes if examples else [*blend.notes, _NOTHING_TO_LEARN]
+    prior = prior_weights(model)
+    order_of_new_items = learn_order_of_new_items(_gather(feedback, parts_of_new_items), prior)
+    examples = _gather(feedback, parts)
+    weights = learn_weights(examples, prior | order_of_new_items, fixed=order_of_new_items)
+    notes = blend.notes if examples or parts_of_new_items else [*blend.notes, _NOTHING_TO_LEARN]
     return Fitted(replace(model, weights=weights), blend.users, notes)

@@ -14,11 +14,12 @@ from yeanay_udfs.data.by_item import ItemShare, place_rows
 from yeanay_udfs.data.values import ValueKind
 from yeanay_udfs.data.weights import EQUAL
 from yeanay_udfs.models.base import ItemModel
+from yeanay_udfs.models.content import ContentModel, nearest_by_content
 from yeanay_udfs.neighbours import similarity
-from yeanay_udfs.neighbours.matrix import Matrix, item_matrix, send_to_items, user_matrix
+from yeanay_udfs.neighbours.matrix import Matrix, item_matrix, send_sessions, send_to_items, user_matrix
 from yeanay_udfs.neighbours.nearest import Neighbours, nearest, nearest_vectors, similar_rows
 from yeanay_udfs.runtime.arrays import Array
-from yeanay_udfs.runtime.blocks import Blocks, Inbox, Numbers, Outbox
+from yeanay_udfs.runtime.blocks import Blocks, Inbox, Numbers, OrNone, Outbox
 from yeanay_udfs.runtime.tasks import bind
 
 Side = Literal["items", "users"]
@@ -50,12 +51,13 @@ def matrix_by_item(feedback: Feedback, sent: Blocks[Outbox[ItemShare]]) -> Block
 
 
 def collect_neighbours(feedback: Feedback, blocks: Blocks[Neighbours], k: int) -> Neighbours:
-    """Bring the item blocks' neighbours to the driver, over the whole catalogue, and release them."""
+    """Bring the item blocks' neighbours to the driver, for the items with events, and release them."""
     shape = (feedback.item_count, k)
     whole = Neighbours(np.empty(shape, np.int32), np.empty(shape, np.float32))
     for block, own in enumerate(blocks.each()):
-        place_rows(whole.numbers, block, feedback.item_blocks, own.numbers)
-        place_rows(whole.similarities, block, feedback.item_blocks, own.similarities)
+        size = len(range(block, feedback.item_count, feedback.item_blocks))  # New items have rows only by content.
+        place_rows(whole.numbers, block, feedback.item_blocks, own.numbers[:size])
+        place_rows(whole.similarities, block, feedback.item_blocks, own.similarities[:size])
     feedback.executors.release(blocks)
     return whole
 
@@ -91,9 +93,14 @@ class Measure(Section):
         self, feedback: Feedback, side: Side, k: int, blocked: Array | None = None, scale: float = EQUAL
     ) -> Blocks[Neighbours]:
         """Each row's neighbours, in item blocks or user blocks. With a `scale`, pairs count by their weight."""
-        kind = self.value_kind(feedback)
-        matrix = build_matrix(feedback, side, kind, scale)
-        settings = self.kernel_settings(kind, scale)
+        matrix = build_matrix(feedback, side, self.value_kind(feedback), scale)
+        return self.nearest_in(feedback, matrix, k, blocked, scale)
+
+    def nearest_in(
+        self, feedback: Feedback, matrix: Blocks[Matrix], k: int, blocked: Array | None, scale: float = EQUAL
+    ) -> Blocks[Neighbours]:
+        """It releases the matrix."""
+        settings = self.kernel_settings(self.value_kind(feedback), scale)
         found = feedback.executors.map(nearest, matrix, matrix=matrix, settings=settings, k=k, blocked=blocked)
         feedback.executors.release(matrix)
         return found
@@ -109,13 +116,24 @@ class SimilarItems:
         return cls(feedback, measure.nearest(feedback, "items", k, feedback.blocked))
 
     @classmethod
-    def by_vectors(cls, feedback: Feedback, model: ItemModel[Any], k: int) -> "SimilarItems":
+    def within_sessions(cls, feedback: Feedback, measure: Measure, k: int) -> "SimilarItems":
+        executors = feedback.executors
+        inputs = (feedback.events, OrNone(feedback.split), feedback.pairs, feedback.catalogue)
+        sent = executors.map(send_sessions, *inputs, labels=feedback.rules.label, item_blocks=feedback.item_blocks)
+        return cls(feedback, measure.nearest_in(feedback, matrix_by_item(feedback, sent), k, feedback.blocked))
+
+    @classmethod
+    def by_model(cls, feedback: Feedback, model: ItemModel[Any], k: int) -> "SimilarItems":
+        """By its item vectors, or by content."""
+        count = feedback.item_blocks
+        if isinstance(model, ContentModel):
+            inputs = (Numbers.up_to(count), feedback.executors.share(model), feedback.catalogue)
+            return cls(feedback, feedback.executors.map(nearest_by_content, *inputs, item_blocks=count, k=k))
         vectors = model.item_vectors()
         if vectors is None:
             raise YeanayError("This model has no item vectors: find similar items by a measure instead.")
         # An item that nobody liked has only its random start, or what pushed it away.
         shared = feedback.executors.share(np.where(feedback.item_likes[:, None] > 0, vectors, 0))
-        count = feedback.item_blocks
         found = feedback.executors.map(
             nearest_vectors, Numbers.up_to(count), shared, feedback.catalogue, item_blocks=count, k=k
         )

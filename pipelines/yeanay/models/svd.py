@@ -46,7 +46,7 @@ class Svd(BlockModel):
             return "factors ratings, which needs input.columns.rating"
         return None
 
-    def refuse_if_too_large(self, feedback: Feedback) -> None:
+    def refuse_if_unsuited(self, feedback: Feedback) -> None:
         needed = 4 * 8 * feedback.item_count**2 / 2**30
         if self.solver == "full" and needed > self.memory_gb:
             raise YeanayError(
@@ -91,7 +91,7 @@ class Svd(BlockModel):
         return squares, basis @ rotation
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        self.refuse_if_too_large(feedback)
+        self.refuse_if_unsuited(feedback)
         executors = feedback.executors
         filling = self._filling(feedback)
         shared = executors.share(filling)

@@ -17,7 +17,7 @@ class Trending(Model):
     negatives: bool = False
     """Whether a blend is also told how often each item was met and rejected. The list itself counts only likes."""
 
-    has_item_vectors: ClassVar = False
+    finds_similar_items: ClassVar = False
 
     def unmet_need(self, roles: set[str]) -> str | None:
         return "sets half_life, which needs input.columns.time" if self.half_life and "time" not in roles else None

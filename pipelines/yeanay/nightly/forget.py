@@ -26,7 +26,7 @@ from yeanay_udfs.data.erasure import drop_users
 from yeanay_udfs.runtime import storage
 
 _SAMPLES = re.compile(r'<section id="samples">.*?</section>', re.DOTALL)
-_WITH_USERS = re.compile(r"events|removed_events|rejects|(\w+_)?(feedback|recommendations|predictions)")
+_WITH_USERS = re.compile(r"events|removed_events|rejects|(\w+_)?(feedback|recommendations|predictions|rankings)")
 _ERASE = working("erase")
 
 

@@ -14,8 +14,8 @@ from yeanay.nightly import gate, records, release, stages
 from yeanay.nightly.arrivals import measure_arrivals, read_refused, remember_refusal
 from yeanay.nightly.context import AsOf, Context, open_context
 from yeanay.nightly.forget import finish_forgetting
+from yeanay.nightly.given_pairs import predict, rank
 from yeanay.nightly.metrics import store_metrics
-from yeanay.nightly.predictions import predict
 from yeanay.nightly.publish import finish_publishing, new_release, publish, require_not_in_the_past, write_report
 from yeanay.nightly.retention import clean_up
 from yeanay.nightly.stages import Snapshot
@@ -26,7 +26,7 @@ from yeanay.report.samples import pick_samples
 from yeanay.scoring.ranking import Lists
 from yeanay.store.warehouse import Warehouse
 
-_STAGES = ("ingest", "label", "train", "evaluate", "recommend", "similar", "predict")
+_STAGES = ("ingest", "label", "train", "evaluate", "recommend", "similar", "predict", "rank")
 _AFTER_TRAINING = ("evaluate", "recommend")
 
 
@@ -62,7 +62,7 @@ def _release(
         record.not_served = release.register_model(context, draft)
     report = _report(context, record, draft.lists)
     records.seal_record(context.warehouse, record)
-    tables = {"recommendations": draft.lists.to_frame()} | release.stored_tables(context, record.run_id)
+    tables = draft.lists.tables() | release.stored_tables(context, record.run_id)
     publish(context, tables, record.run_id, new_release(context, record.run_id, record.as_of, snapshot.batch), report)
     clean_up(context)
 
@@ -101,7 +101,7 @@ def _pass_gate(
 
 def _report(context: Context, record: RunRecord, lists: Lists | None) -> str:
     with context.step("Report", "report"):
-        samples = pick_samples(lists, context.config.items) if lists else []
+        samples = pick_samples(lists) if lists else []
         return render(context.config, record, samples)
 
 
@@ -109,6 +109,7 @@ def _keep_results(context: Context, record: RunRecord, results: Results) -> None
     record.comparison = results.comparison
     record.prediction = results.prediction
     record.has_risk = results.has_risk
+    record.next_like_rates = results.next_like_rates
     record.choosing = records.choosing_digest(context.config)
     store_metrics(context, results, record.trainings)
     records.save_draft(context.warehouse, record)
@@ -130,6 +131,9 @@ def _stage_from_events(context: Context, record: RunRecord, stage: str) -> None:
         models = release.refit(context, dataset, [settings.model])
         similar_items = release.find_similar_items(context, dataset, settings, models)
         publish(context, {"similar_items": similar_items}, record.run_id)
+    elif stage == "rank":
+        rankings, model_run = rank(context, record.as_of)
+        publish(context, {"rankings": rankings}, model_run)
     else:
         predictions, model_run = predict(context, record.as_of)
         publish(context, {"predictions": predictions}, model_run)
@@ -158,7 +162,7 @@ def _stage_from_training(context: Context, draft: RunRecord, stage: str, force: 
     snapshot = stages.read_snapshot(context, record.as_of, record.batch, record.partitions)
 
     if stage == "recommend" and record.comparison and record.choosing == records.choosing_digest(context.config):
-        results = Results(record.comparison, record.prediction, record.has_risk)
+        results = Results(record.comparison, record.prediction, record.has_risk, record.next_like_rates)
         if record is not draft:
             _keep_results(context, record, results)
     else:

@@ -47,6 +47,11 @@ def store_metrics(context: Context, results: Results, trainings: Mapping[str, Tr
     winner = results.comparison.winner
     with context.step("Store the metrics", "store_metrics"):
         rows = [(run.id, *row) for row in metric_rows(results.comparison, results.prediction)]
+        if similar := context.config.similar:
+            metric = f"next_like_rate_at_{similar.k}"
+            rates = results.next_like_rates
+            rows += [(run.id, "similar_items", split, metric, *rate) for split, rate in rates.items()]
+            run.log_metrics({_mlflow_name(split, f"similar_{metric}"): rate.value for split, rate in rates.items()})
         context.warehouse.write_run_rows("metrics", rows, _SCHEMA, run.id)
         by_model = _metrics_by_model(results)
         for name, training in trainings.items():

@@ -18,7 +18,7 @@ def training_digest(config: Config) -> str:
     """Digest the settings that trained models depend on."""
     reading = {"derive", "where", "columns", "time_format", "timezone", "float_ids"}
     sections = dict.fromkeys(("labels", "confidence", "window", "horizon", "split", "models", "seed"), True)
-    return config.digest({"input": reading, **sections})
+    return config.digest({"input": reading, **sections} | ({"items": True} if config.items else {}))
 
 
 def choosing_digest(config: Config) -> str:

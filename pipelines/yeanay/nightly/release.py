@@ -10,11 +10,11 @@ from pyspark.sql import DataFrame
 from yeanay.config.schema import Similar
 from yeanay.dataset.blocks import Dataset
 from yeanay.evaluation.experiment import Results, dataset_for
+from yeanay.evaluation.similar import find_similar
 from yeanay.feedback import Feedback
 from yeanay.models import Model
 from yeanay.models.base import Fitted
 from yeanay.models.risk import Risk
-from yeanay.models.similarity import SimilarItems
 from yeanay.nightly import stages
 from yeanay.nightly.context import Context
 from yeanay.scoring import ranking, serving
@@ -55,12 +55,11 @@ def refit(context: Context, dataset: Dataset, names: Iterable[str | None]) -> di
 def find_similar_items(
     context: Context, dataset: Dataset, settings: Similar, models: Mapping[str, FinalModel]
 ) -> DataFrame:
-    """Find each item's neighbours by the vectors of the model that the settings name, or else by their measure."""
     with context.step("Find similar items", "similar"):
         if settings.model:
             model = models[settings.model]
-            return SimilarItems.by_vectors(model.feedback, model.fitted.items, settings.k).to_frame()
-        return SimilarItems.by_measure(dataset.everything, settings, settings.k).to_frame()
+            return find_similar(model.feedback, settings, model.fitted).to_frame()
+        return find_similar(dataset.everything, settings).to_frame()
 
 
 def build_release(context: Context, dataset: Dataset, results: Results) -> Draft:
@@ -81,7 +80,7 @@ def build_release(context: Context, dataset: Dataset, results: Results) -> Draft
         feedback = refitted[predictor].feedback  # The baseline must lie in the predictor's blocks.
         roles["baseline"] = FinalModel(baseline, baseline.fit(feedback, config.seed), feedback)
     with context.step("Rank", "rank"):
-        lists = ranking.recommend(model.feedback, model.fitted, config.recommend, risk, caution)
+        lists = ranking.Ranking(model.feedback, model.fitted, config.recommend, risk, caution).lists()
     similar_items = find_similar_items(context, dataset, config.similar, refitted) if config.similar else None
     return Draft(roles, caution, lists, similar_items)
 

@@ -108,7 +108,7 @@ def split(context: Context, dataset: Dataset) -> None:
     """Build the holdouts, after refusing any model that the log is too large for."""
     with context.step("Split", "split"):
         for model in context.config.models.values():
-            model.refuse_if_too_large(dataset.everything)
+            model.refuse_if_unsuited(dataset.everything)
         dataset.holdouts  # noqa: B018  Built here, so that it is timed here.
 
 

@@ -114,6 +114,9 @@ def _release_lines(record: RunRecord) -> Iterator[str]:
             f"Lists   {lists['rows']:,} rows for {lists['users']:,} users; {lists['fallback_users']:,} got the "
             f"fallback list, {lists['short_lists']:,} a short one"
         )
+    if record.next_like_rates:
+        *_, rate = record.next_like_rates.values()
+        yield f"Similar {rate.value:.1%} of held-out users next liked one of the items similar to their last like"
     if record.verdict and record.verdict.problems:
         yield f"Gate    overridden by --force: {'; '.join(record.verdict.problems)}"
 

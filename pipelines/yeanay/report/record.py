@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
+from yeanay.common.estimates import Estimate
 from yeanay.common.settings import Record
 from yeanay.evaluation.comparison import Comparison
 from yeanay.ingest.counts import IngestCounts
@@ -97,6 +98,7 @@ class RunRecord(Record):
     choosing: str | None = None  # a digest of the settings under which the comparison was made
     comparison: Comparison | None = None
     prediction: PredictionResults | None = None
+    next_like_rates: dict[str, Estimate] = {}  # of the similar items, by split
     not_served: str | None = None  # why no pyfunc was registered
     lists: dict[str, int] | None = None
     verdict: Verdict | None = None

@@ -120,7 +120,13 @@ class Predictor:
         calibrated = self
         metrics = {}
         for split, holdout in holdouts.items():
-            held = feedback.executors.map(holdout_queries, holdout.pairs, kind=feedback.target, latest=feedback.latest)
+            held = feedback.executors.map(
+                holdout_queries,
+                holdout.pairs,
+                kind=feedback.target,
+                latest=feedback.latest,
+                item_count=feedback.item_count,
+            )
             raw = self.model.predict(self.fitted, feedback, held.part(Queries))
             if split == "validation" and feedback.target == "outcome":
                 calibrated = self._calibrated(held, raw)

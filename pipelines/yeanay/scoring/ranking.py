@@ -3,21 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from yeanay.common.errors import YeanayError
 from yeanay.config.schema import Recommend
-from yeanay.config.sources import Users
 from yeanay.feedback import Feedback
+from yeanay.ingest.ids import with_ids
 from yeanay.ingest.labels import LABELS
-from yeanay.ingest.sources import read_lookup
 from yeanay.models.base import Fitted
-from yeanay_udfs.data.pairs import user_id_rows
+from yeanay.models.graphs import Neighbours
+from yeanay.scoring.visitors import lists_of_chosen_users, popular_items, shelves_of_chosen_users
+from yeanay_udfs.models.base import ItemModel
 from yeanay_udfs.models.risk import RiskModel
-from yeanay_udfs.ranking.lists import ListCounts, UserLists, fallback_rows, list_rows, make_lists
-from yeanay_udfs.ranking.ranker import ItemSide, Plan, UserSides
+from yeanay_udfs.models.user_knn import UserKnnModel
+from yeanay_udfs.ranking.given import order_given, ordered_rows
+from yeanay_udfs.ranking.lists import ListCounts, UserLists, list_rows, make_lists
+from yeanay_udfs.ranking.shelves import make_shelves
+from yeanay_udfs.ranking.sides import ItemSide, Plan, UserSides
 from yeanay_udfs.runtime.blocks import Blocks, OrNone
 from yeanay_udfs.runtime.tasks import bind
 
@@ -26,7 +32,7 @@ _ENTRY_SCHEMA = "rank int, item_id string, score float, source string"
 
 def make_plan(settings: Recommend, k: int, cautions: Sequence[float]) -> Plan:
     excluded = tuple(LABELS[label] for label in settings.exclude)
-    return Plan(k, excluded, tuple(cautions), settings.candidates)
+    return Plan(k, excluded, tuple(cautions), settings.candidates, settings.max_per_category or 0, settings.not_self)
 
 
 def item_side(feedback: Feedback, model: Fitted, risk: Fitted | None) -> ItemSide:
@@ -34,14 +40,87 @@ def item_side(feedback: Feedback, model: Fitted, risk: Fitted | None) -> ItemSid
 
 
 def user_sides(feedback: Feedback, model: Fitted, risk: Fitted | None) -> UserSides:
-    return UserSides(feedback.pairs, OrNone(model.users), OrNone(risk.users if risk else None), feedback.pairs.numbers)
+    pairs = feedback.all_pairs
+    return UserSides(pairs, OrNone(model.users), OrNone(risk.users if risk else None), pairs.numbers)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """A fitted model at one caution, under the rules of `recommend`."""
+
+    feedback: Feedback
+    model: Fitted
+    settings: Recommend
+    risk: Fitted | None = None
+    caution: float = 0
+
+    @property
+    def plan(self) -> Plan:
+        return make_plan(self.settings, self.settings.k, [self.caution])
+
+    def item_side(self) -> ItemSide:
+        return item_side(self.feedback, self.model, self.risk)
+
+    def user_sides(self) -> UserSides:
+        return user_sides(self.feedback, self.model, self.risk)
+
+    def _explainer(self) -> Blocks[ItemModel[Any]] | None:
+        """A user's neighbours are those who like the same items, so the links between items explain their votes."""
+        if not (self.settings.because and isinstance(self.model.items, UserKnnModel)):
+            return None
+        return self.feedback.executors.share(Neighbours().fit(self.feedback, seed=0).items)
+
+    def lists(self) -> "Lists":
+        executors = self.feedback.executors
+        items = executors.share(self.item_side())
+        inputs = (self.user_sides(), items, OrNone(self._explainer()))
+        blocks = executors.map(make_lists, *inputs, plan=self.plan, because=self.settings.because)
+        executors.release(items)
+        return Lists(self, blocks)
+
+    def shelves(self) -> DataFrame:
+        """The rows of `category_recommendations`."""
+        feedback = self.feedback
+        executors = feedback.executors
+        wanted = self.settings.by_category
+        assert wanted
+        items = executors.share(self.item_side())
+        inputs = (self.user_sides(), items)
+        parts = executors.map(make_shelves, *inputs, plan=self.plan, k=wanted.k, count=wanted.categories)
+        executors.release(items)
+        rows = executors.to_frame(bind(ordered_rows, parts), f"user_id string, category string, {_ENTRY_SCHEMA}")
+        return feedback.with_id_types(shelves_of_chosen_users(rows, feedback, self.settings, wanted))
+
+    def order(self, pairs: DataFrame, user: Column, item: Column) -> DataFrame:
+        """The rows of `rankings`: each user's given items, once each and best first."""
+        feedback = self.feedback
+        executors = feedback.executors
+        given = pairs.select(user.alias("user_id"), item.alias("item_id"))
+        given = with_ids(given, {"user_id": "The pairs' user", "item_id": "The pairs' item"}, feedback.id_rule)
+        typed = given.select(*(F.col(name).try_cast(kind).alias(name) for name, kind in feedback.id_types.items()))
+        for name, kind in feedback.id_types.items():
+            if unusable := typed.where(F.isnull(name)).count():
+                raise YeanayError(
+                    f"In {unusable:,} of the pairs the {name.removesuffix('_id')} is missing, or is not of the log's "
+                    f"type ({kind}): correct or remove those rows."
+                )
+        rows = typed.select(feedback.as_key(F.col("user_id"), "user_id"), F.col("item_id")).distinct()
+        inputs = (self.user_sides(), executors.share(self.item_side()))
+        parts = executors.by_user(order_given, rows, feedback.partitions, *inputs, plan=self.plan)
+        schema = f"user_id string, {_ENTRY_SCHEMA}"
+        if not parts.numbers:
+            return feedback.with_id_types(executors.spark.createDataFrame([], schema))
+        return feedback.with_id_types(executors.to_frame(bind(ordered_rows, parts), schema))
 
 
 @dataclass(frozen=True)
 class Lists:
-    feedback: Feedback
-    settings: Recommend
+    ranking: Ranking
     blocks: Blocks[UserLists]
+
+    @property
+    def feedback(self) -> Feedback:
+        return self.ranking.feedback
 
     def counts(self) -> dict[str, int]:
         blocks = self.blocks.part(ListCounts)
@@ -55,37 +134,17 @@ class Lists:
             "distinct_items": int(np.count_nonzero(total.is_listed)),
         }
 
-    def _for_chosen_users(self, rows: DataFrame, source: Users) -> DataFrame:
-        """The lists of those in `recommend.users`. Anyone among them who has no events gets the fallback list."""
-        feedback = self.feedback
-        executors = feedback.executors
-        listed = read_lookup(executors, source, "recommend.users", feedback.id_rule)
-        keys = listed.select(feedback.as_key(F.col("user"), "user_id"))
-        # An id that the table's type cannot hold becomes NULL.
-        ids = keys.select(F.col("user_id").try_cast(feedback.id_types["user_id"]).cast("string").alias("user_id"))
-        chosen = ids.dropna().distinct()
-        known = executors.to_frame(bind(user_id_rows, feedback.pairs), "user_id string")
-        fallback = executors.to_frame(bind(fallback_rows, feedback.catalogue, k=self.settings.k), _ENTRY_SCHEMA)
-        newcomers = chosen.join(known, "user_id", "left_anti").crossJoin(F.broadcast(fallback))
-        if self.settings.because:
-            newcomers = newcomers.withColumn("because", F.array().cast("array<string>"))
-        return rows.join(chosen, "user_id", "left_semi").unionByName(newcomers)
-
     def to_frame(self) -> DataFrame:
         feedback = self.feedback
-        schema = f"user_id string, {_ENTRY_SCHEMA}" + (", because array<string>" if self.settings.because else "")
+        settings = self.ranking.settings
+        schema = f"user_id string, {_ENTRY_SCHEMA}" + (", because array<string>" if settings.because else "")
         rows = feedback.executors.to_frame(bind(list_rows, self.blocks, feedback.pairs, feedback.catalogue), schema)
-        if self.settings.users:
-            rows = self._for_chosen_users(rows, self.settings.users)
-        return feedback.with_id_types(rows)
+        return feedback.with_id_types(lists_of_chosen_users(rows, feedback, settings))
 
-
-def recommend(
-    feedback: Feedback, model: Fitted, settings: Recommend, risk: Fitted | None = None, caution: float = 0
-) -> Lists:
-    executors = feedback.executors
-    items = executors.share(item_side(feedback, model, risk))
-    plan = make_plan(settings, settings.k, [caution])
-    blocks = executors.map(make_lists, user_sides(feedback, model, risk), items, plan=plan, because=settings.because)
-    executors.release(items)
-    return Lists(feedback, settings, blocks)
+    def tables(self) -> dict[str, DataFrame]:
+        """All that is published with these lists, by name."""
+        settings = self.ranking.settings
+        tables = {"recommendations": self.to_frame(), "popular_items": popular_items(self.feedback, settings)}
+        if settings.by_category:
+            tables["category_recommendations"] = self.ranking.shelves()
+        return tables

@@ -11,6 +11,7 @@ from yeanay.common.settings import Record
 from yeanay.dataset.blocks import Dataset
 from yeanay.feedback import Feedback, key_type
 from yeanay.models.base import Fitted
+from yeanay.scoring.ranking import Ranking
 from yeanay.store.warehouse import read_json, write_json
 from yeanay_udfs.data import saved
 from yeanay_udfs.data.ids import IdRule
@@ -64,6 +65,8 @@ def save_model(folder: str, model: Fitted, feedback: Feedback, settings: dict[st
         else:
             by_item[name] = value
     saved.write_table(f"{folder}/items.parquet", saved.to_table(by_item, item_id=feedback.item_ids))
+    if len(feedback.new_item_ids):
+        saved.write_table(f"{folder}/new_items.parquet", saved.to_table({}, item_id=feedback.new_item_ids))
     if dense:
         saved.write_table(f"{folder}/dense.parquet", saved.to_table(dense))
     if model.users:
@@ -139,11 +142,23 @@ def load_model(folder: str, dataset: Dataset, training: bool = False) -> tuple[F
     description = read_description(folder)
     model, item_ids = _read_items(folder, description)
     dataset = dataset.with_partitions(description.partitions)
+    seen_count = len(item_ids)
+    if storage.exists(f"{folder}/new_items.parquet"):
+        item_ids = pa.concat_arrays(
+            [item_ids, saved.read_table(f"{folder}/new_items.parquet")["item_id"].combine_chunks()]
+        )
     retired = None
     if description.ids is None or description.ids.rule != dataset.config.input.id_rule:
         item_ids, retired = _respell(item_ids, dataset.config.input.id_rule)
-    feedback = dataset.training if training else dataset.over(item_ids, retired)
-    if not feedback.item_ids.equals(item_ids):
-        raise YeanayError("Events were reloaded or erased since training: run `yeanay train` again.")
+    feedback = dataset.training if training else dataset.over(item_ids[:seen_count], item_ids[seen_count:], retired)
+    if not feedback.all_item_ids.equals(item_ids) or feedback.item_count != seen_count:
+        raise YeanayError("Events were reloaded or erased, or items changed, since training: run `yeanay train` again.")
     has_same_ids = description.ids == IdForm.of(feedback)
     return Fitted(model, _load_users(f"{folder}/users", model, feedback, has_same_ids)), feedback
+
+
+def load_ranking(folder: str, dataset: Dataset, caution: float) -> Ranking:
+    """The model in a run's folder, under today's feedback and rules."""
+    model, feedback = load_model(f"{folder}/model", dataset)
+    risk = load_model(f"{folder}/risk", dataset)[0] if caution and not model.items.has_own_risk else None
+    return Ranking(feedback, model, dataset.config.recommend, risk, caution)

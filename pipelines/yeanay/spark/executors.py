@@ -16,13 +16,15 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Concatenate, Self, TypeVar, overload
 
+import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 import yeanay_udfs
-from yeanay.common.errors import YeanayError
+from yeanay.common.errors import YeanayError, first_line
 from yeanay_udfs.runtime import storage, tasks
 from yeanay_udfs.runtime.blocks import Blocks, FirstSource, Numbers, Source
 from yeanay_udfs.runtime.records import write_record
@@ -160,21 +162,37 @@ class Executors:
         kernel: Callable[..., Result],
         rows: DataFrame,
         partitions: int,
-        *inputs: Blocks[object],
+        *inputs: FirstSource[object],
         **settings: object,
     ) -> Blocks[Result]:
-        """Store `kernel(a block's rows as an Arrow table, ...)`, with the rows placed by a hash of `user_id`."""
+        return self.by_key(kernel, rows, "user_id", partitions, *inputs, **settings)
+
+    def by_key(
+        self,
+        kernel: Callable[..., Result],
+        rows: DataFrame,
+        key: str,
+        partitions: int,
+        *inputs: FirstSource[object],
+        **settings: object,
+    ) -> Blocks[Result]:
+        """Store `kernel(a block's rows as an Arrow table, ...)`, with the rows placed by a hash of the key column."""
         # The same hash as repartition's, so that each task gets one block.
-        block = F.pmod(F.hash("user_id"), F.lit(partitions))
+        block = F.pmod(F.hash(key), F.lit(partitions))
         if inputs and len(inputs[0].numbers) < partitions:  # Whoever hashes to an empty block is unknown in any.
             block = F.when(block.isin(*inputs[0].numbers), block).otherwise(inputs[0].numbers[0])
             return self.by_block(kernel, rows, block, *inputs, **settings)
-        return self._gather(Call(kernel, inputs, settings), rows.repartition(partitions, "user_id"), block)
+        return self._gather(Call(kernel, inputs, settings), rows.repartition(partitions, key), block)
 
     def by_block(
-        self, kernel: Callable[..., Result], rows: DataFrame, block: Column, *inputs: Blocks[object], **settings: object
+        self,
+        kernel: Callable[..., Result],
+        rows: DataFrame,
+        block: Column,
+        *inputs: FirstSource[object],
+        **settings: object,
     ) -> Blocks[Result]:
-        """Like `by_user`, for rows that know their block."""
+        """Like `by_key`, for rows that know their block."""
         placed = rows.withColumn(BLOCK_COLUMN, block.cast("int")).repartition(len(inputs[0].numbers), BLOCK_COLUMN)
         return self._gather(Call(kernel, inputs, settings), placed, F.col(BLOCK_COLUMN))
 
@@ -188,6 +206,22 @@ class Executors:
         folder = storage.hadoop_path(self.new_folder())
         rows.write.mode("overwrite").parquet(folder)
         return self.spark.read.schema(rows.schema).parquet(folder)
+
+    def save_frame(self, rows: DataFrame | pd.DataFrame) -> str:
+        """Write a caller's frame to scratch storage as Parquet, and return its folder."""
+        folder = self.new_folder()
+        if isinstance(rows, DataFrame):
+            rows.write.mode("overwrite").parquet(storage.hadoop_path(folder))
+            return folder
+        try:
+            table = pa.Table.from_pandas(rows, preserve_index=any(rows.index.names))
+        except (pa.ArrowException, ValueError) as error:
+            raise YeanayError(
+                f"The pandas frame cannot be read ({first_line(error)}): give each column one type."
+            ) from None
+        with storage.WholeFile(f"{folder}/rows.parquet") as file:
+            pq.write_table(table, file, coerce_timestamps="us", allow_truncated_timestamps=True)
+        return folder
 
     def release(self, *all_blocks: Blocks[object] | None) -> None:
         """Delete blocks that are no longer needed, with every other part of their files."""

@@ -41,7 +41,7 @@ def test_similar_items_by_vectors_are_the_nearest_by_cosine(shop_data):
     feedback = shop_data.training
     model = fit("signed_als", feedback)
     vectors = model.items.vectors / np.linalg.norm(model.items.vectors, axis=1, keepdims=True)
-    rows = SimilarItems.by_vectors(feedback, model.items, 3).to_frame().toPandas()
+    rows = SimilarItems.by_model(feedback, model.items, 3).to_frame().toPandas()
     found = score_table(rows, "item_id", list(map(int, feedback.item_ids.to_pylist())), 3)
     np.testing.assert_allclose(found, top(vectors @ vectors.T - np.eye(len(vectors)), 3), atol=1e-5)
 

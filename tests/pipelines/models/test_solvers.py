@@ -59,7 +59,7 @@ def test_ease_equals_a_ridge_regression_without_the_items_own_channels(shop_data
 
 def test_ease_refuses_past_its_memory_budget(shop_data):
     with pytest.raises(YeanayError, match=r"past its memory_gb of 0\.001"):
-        Ease(memory_gb=0.001).refuse_if_too_large(shop_data.training)
+        Ease(memory_gb=0.001).refuse_if_unsuited(shop_data.training)
 
 
 def test_metrics_equal_sparks_ranking_metrics(spark, shop_data):

@@ -10,7 +10,7 @@ from yeanay.common.estimates import mean_of_groups
 from yeanay.evaluation.metrics import Measurement
 from yeanay_udfs.data.pairs import Pairs
 from yeanay_udfs.metrics.at_k import measure_block
-from yeanay_udfs.ranking.ranker import ItemSide, Plan, UserSide
+from yeanay_udfs.ranking.sides import ItemSide, Plan, UserSide
 
 _ = ABSENT
 

@@ -12,7 +12,7 @@ from yeanay_udfs.models.factors import BiasedFactorModel, BiasedUsers, FactorMod
 from yeanay_udfs.models.risk import RiskModel
 from yeanay_udfs.ranking.candidates import Candidates
 from yeanay_udfs.ranking.lists import make_lists
-from yeanay_udfs.ranking.ranker import ItemSide, Plan, UserSide
+from yeanay_udfs.ranking.sides import ItemSide, Plan, UserSide
 from yeanay_udfs.ranking.tiles import Tiles
 from yeanay_udfs.runtime.arrays import LOWEST
 

@@ -187,9 +187,11 @@ def _label_events(events: Events, split: EventParts | None, part: int, rules: Ru
     return Pairs(indptr, items, label, confidence, weak, rating, time, events.user_ids, events.user_hash)
 
 
-def _without_unknown_items(pairs: Pairs) -> Pairs:
-    kept = pairs.select(pairs.items >= 0)
-    return pairs.take(kept.indptr, kept.places)
+def _renumber(pairs: Pairs, numbers: Array) -> tuple[Pairs, Array]:
+    """The pairs with these numbers for the block's own, each user's still in order; and their old numbers."""
+    if (np.diff(numbers[numbers >= 0]) < 0).any():  # New items come after the others, whatever their ids.
+        pairs = pairs.take(pairs.indptr, np.lexsort((numbers[pairs.items], pairs.users())))
+    return replace(pairs, items=numbers[pairs.items]), pairs.items
 
 
 def _find_visits(events: Events, split: EventParts | None, part: int, rules: Rules, pairs: Pairs) -> Visits:
@@ -216,9 +218,9 @@ def resolve_pairs(
     if rules.keeps_repeats:
         pairs = replace(pairs, repeats=_find_visits(events, split, part, rules, pairs))
     own_ids = events.catalogue.ids
-    if numbering.barred_ids is not None:
-        pairs = replace(pairs, is_barred=(find_ids(own_ids, numbering.barred_ids) >= 0)[pairs.items])
-    pairs = replace(pairs, items=find_ids(own_ids, numbering.item_ids)[pairs.items])
-    if numbering.barred_ids is None and (pairs.items < 0).any():  # The catalogue is a stored model's.
-        pairs = _without_unknown_items(pairs)
+    pairs, own_items = _renumber(pairs, find_ids(own_ids, numbering.item_ids))
+    if numbering.barred_ids is None:
+        pairs = pairs.only(pairs.items >= 0)  # The catalogue may be a stored model's.
+    else:
+        pairs = replace(pairs, is_barred=(find_ids(own_ids, numbering.barred_ids) >= 0)[own_items])
     return pairs, summarise(pairs, len(numbering.item_ids), Span(max(span.first, rules.since), span.last))

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from yeanay_udfs.data.catalogue import ItemIds
 from yeanay_udfs.data.times import Span, span_of
-from yeanay_udfs.runtime.arrays import GROUPS, POSITIVE, Array, row_of_each, slices, starts_after, take_rows
+from yeanay_udfs.runtime.arrays import GROUPS, POSITIVE, Array, Csr, row_of_each, slices, starts_after, take_rows
 
 LABEL_NAMES = ("negative", "unknown", "positive")  # by label + 1
 TABLE_ROWS = 1_000_000  # the most that a kernel hands to Spark at once
@@ -97,16 +97,23 @@ class Pairs:
             repeats = Visits(visit_indptr, self.repeats.time[visits])
         return Pairs(indptr, items, label, confidence, weak, rating, time, self.user_ids, self.user_hash, None, repeats)
 
+    def only(self, is_kept: Array) -> "Pairs":
+        """The same users with some of their pairs."""
+        if is_kept.all():
+            return self
+        kept = self.select(is_kept)
+        return self.take(kept.indptr, kept.places)
+
     def of_users(self, rows: Array) -> "Pairs":
         """A block of these users alone."""
         taken = self.take(*take_rows(self.indptr, rows))
         return replace(taken, user_ids=self.user_ids.take(rows), user_hash=self.user_hash[rows])
 
 
-def pair_keys(pairs: Pairs | Selection, item_count: int) -> Array:
+def pair_keys(pairs: Pairs | Selection | Csr, item_count: int) -> Array:
     """A number for each pair, which ascends as they do."""
     keys: Array = np.repeat(np.arange(len(pairs.indptr) - 1) * item_count, np.diff(pairs.indptr))
-    keys += pairs.items
+    keys += pairs.columns if isinstance(pairs, Csr) else pairs.items
     return keys
 
 

@@ -34,11 +34,12 @@ class CallersRows:
     rows: pa.StructArray
 
 
-def holdout_queries(pairs: Pairs, *, kind: ValueKind, latest: int) -> tuple[Queries, Truth]:
+def holdout_queries(pairs: Pairs, *, kind: ValueKind, latest: int, item_count: int) -> tuple[Queries, Truth]:
     own = pair_values(pairs, kind)
     users = own.users()
     time = pairs.time[own.places] if len(pairs.time) else np.full(len(users), latest)
-    return Queries(users, own.items, time), Truth(own.values, pairs.label[own.places], pairs.user_groups()[users])
+    items = np.where(own.items < item_count, own.items, -1)  # No model predicts for a new item.
+    return Queries(users, items, time), Truth(own.values, pairs.label[own.places], pairs.user_groups()[users])
 
 
 def given_queries(rows: pa.Table, pairs: Pairs, catalogue: Catalogue, *, latest: int) -> tuple[Queries, CallersRows]:
@@ -46,7 +47,7 @@ def given_queries(rows: pa.Table, pairs: Pairs, catalogue: Catalogue, *, latest:
     user_ids, item_ids = (rows[name].cast(pa.large_string()).combine_chunks() for name in ("user_id", "item_id"))
     queries = Queries(
         users=find_ids(user_ids, pairs.user_ids),
-        items=find_ids(item_ids, catalogue.item_ids),
+        items=find_ids(item_ids, catalogue.seen_ids),
         time=rows["time"].fill_null(latest).to_numpy(),
     )
     return queries, CallersRows(rows["given"].combine_chunks())

@@ -13,12 +13,26 @@ import numpy as np
 from yeanay_udfs.data.catalogue import Catalogue
 from yeanay_udfs.data.pairs import Pairs, pair_keys
 from yeanay_udfs.metrics.auc import measure_areas
-from yeanay_udfs.ranking.ranker import ItemSide, Plan, Ranked, Ranker, UserSide, excluded_pairs
-from yeanay_udfs.runtime.arrays import GROUPS, NEGATIVE, POSITIVE, UNKNOWN, Array, find_sorted
+from yeanay_udfs.ranking.picking import Ranked
+from yeanay_udfs.ranking.ranker import Ranker
+from yeanay_udfs.ranking.sides import ItemSide, Plan, UserSide, excluded_items
+from yeanay_udfs.runtime.arrays import GROUPS, NEGATIVE, POSITIVE, UNKNOWN, Array, Csr, find_sorted, places_within
 
 # After the hash groups comes one group for each band of activity, which starts at so many training pairs.
 BANDS = (0, 1, 5, 20, 100)
-AT_K = ("precision", "recall", "map", "ndcg", "graded_ndcg", "hit_rate", "mrr", "fdr", "novelty", "long_tail")
+AT_K = (
+    "precision",
+    "recall",
+    "map",
+    "ndcg",
+    "graded_ndcg",
+    "hit_rate",
+    "mrr",
+    "fdr",
+    "novelty",
+    "long_tail",
+    "category_diversity",
+)
 # Whom each mean is over: users with a held-out positive, with either label, and with an AUC of each kind.
 WITH_POSITIVE, WITH_LABEL, WITH_AUC, WITH_LIKE_AUC = range(4)
 _CELLS = GROUPS * len(BANDS)
@@ -53,10 +67,12 @@ class Totals:
         )
 
 
-def _places_within(users: Array) -> Array:
-    """0, 1, 2... along each run of one user."""
-    places: Array = np.arange(len(users))
-    return places - np.maximum.accumulate(np.where(np.diff(users, prepend=-1) != 0, places, 0))
+def _diversity(categories: Array) -> Array:
+    """Each list's different categories, over its items that have one."""
+    ordered = np.sort(categories)
+    different = np.count_nonzero(np.diff(ordered, prepend=-1), axis=1)
+    shares: Array = different / np.count_nonzero(ordered >= 0, axis=1).clip(1)
+    return shares
 
 
 def _by_group_then_band(cells: Array) -> Array:
@@ -85,6 +101,9 @@ class Scoreboard:
     ) -> None:
         self._ks = ks
         self._catalogue = catalogue
+        self._categories = np.full(len(catalogue) + 1, -1, np.int32)  # The last is for empty slots.
+        if catalogue.categories is not None:
+            self._categories[:-1] = catalogue.categories
         keys = pair_keys(held, len(catalogue))
         is_known = held.items >= 0
         is_unreachable = _is_unreachable(held, keys, excluded_keys, catalogue)
@@ -98,6 +117,9 @@ class Scoreboard:
         self._labels = held.label[self._targets.places]
         self._gains = gains[self._targets.places]
 
+        self._seen_targets = Csr(self._targets.indptr, self._targets.items, self._labels).only(
+            self._targets.items < catalogue.seen_count
+        )
         likers = held.users()[is_liked]
         self._likes = np.bincount(likers, minlength=held.user_count)
         self.is_judged = (self._likes > 0) | (np.diff(self._targets.indptr) > 0)
@@ -121,7 +143,7 @@ class Scoreboard:
 
     def _ideal_gains(self, users: Array, gains: Array) -> list[Array]:
         """For each k, each user's ideal DCG with these gains."""
-        slots = _places_within(users)
+        slots = places_within(users)
         descending = gains[np.lexsort((-gains, users))]
         terms = descending * self._discounts[np.minimum(slots, self._ks[-1] - 1)]
         return [np.bincount(users, terms * (slots < k), len(self._likes)) for k in self._ks]
@@ -141,6 +163,7 @@ class Scoreboard:
         listed = items[has_likes]
         novelty = np.append(self._catalogue.novelty, 0)[listed]
         in_tail = np.append(self._catalogue.in_tail, 0)[listed]
+        categories = self._categories[listed]
         lengths = np.count_nonzero(listed >= 0, axis=1)
 
         for k, ideal, graded_ideal in zip(self._ks, self._ideal, self._graded_ideal, strict=True):
@@ -148,7 +171,7 @@ class Scoreboard:
             is_dislike = (all_slots < k) & (labels == NEGATIVE)
             users = rows[lines[is_hit]]
             slots = all_slots[is_hit]
-            earlier_hits = _places_within(users)
+            earlier_hits = places_within(users)
             likes = self._likes[users]
             discounts = self._discounts[slots]
             yield {
@@ -162,6 +185,7 @@ class Scoreboard:
                 "fdr": self._by_cell(rows[lines[is_dislike]]) / k,
                 "novelty": self._by_cell(rows[has_likes], novelty[:, :k].sum(axis=1) / lengths.clip(1, k)),
                 "long_tail": self._by_cell(rows[has_likes], in_tail[:, :k].sum(axis=1) / lengths.clip(1, k)),
+                "category_diversity": self._by_cell(rows[has_likes], _diversity(categories[:, :k])),
             }
 
     def add_lists(self, lists: Ranked) -> None:
@@ -176,7 +200,7 @@ class Scoreboard:
                 self._best_slot[caution, listed] = np.minimum(self._best_slot[caution, listed], slot)
 
     def add_scores(self, rows: Array, scores: Array) -> None:
-        measure_areas(rows, scores, self._targets.indptr, self._targets.items, self._labels, self._areas)
+        measure_areas(rows, scores, *self._seen_targets, self._areas)
 
     def totals(self) -> Totals:
         counted = (self._likes > 0, self.is_judged, *~np.isnan(self._areas.T))
@@ -195,7 +219,7 @@ def measure_block(
 ) -> tuple[Totals, ...]:
     """Rank once, and hold the lists against each holdout."""
     catalogue = items.catalogue
-    excluded_keys = pair_keys(excluded_pairs(block.pairs, plan), len(catalogue))
+    excluded_keys = pair_keys(excluded_items(block.pairs, plan, catalogue), len(catalogue))
     boards = [Scoreboard(held, block.pairs, excluded_keys, catalogue, ks, len(plan.cautions)) for held in holdouts]
     judged = np.flatnonzero(np.any([board.is_judged for board in boards], axis=0))
 

@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from yeanay_udfs.data.pairs import Pairs
 from yeanay_udfs.data.queries import Queries
+from yeanay_udfs.models.reasons import Reasons, compare_with_likes, cosine_likeness
 from yeanay_udfs.native.vectors import row_products
 from yeanay_udfs.runtime.arrays import LOWEST, Array
 
@@ -19,13 +20,6 @@ Users = TypeVar("Users")
 Scorer: TypeAlias = Callable[[Pairs, Users, Array, Array], None]
 # Gives the state of one new user, from their pairs.
 FoldIn: TypeAlias = Callable[[Pairs], Users]
-
-
-class Reasons(NamedTuple):
-    """[users, rank, count]: the liked items that added most to each listed item's score, and how much. -1 is none."""
-
-    items: Array
-    strengths: Array
 
 
 @dataclass(frozen=True)
@@ -62,8 +56,15 @@ class ItemModel(ABC, Generic[Users]):
         """Each query's value, or NaN where the model has nothing to go by."""
         return np.full(len(queries.users), np.nan, np.float32)
 
-    def explain(self, pairs: Pairs, lists: Array, sizes: Array, reasons: Reasons) -> None:
-        """Fill in the reasons for the first `sizes` items of each user's list, if the model has any."""
+    def new_item_count(self) -> int:
+        """How many new items it scores, after those with events. Where that is 0, no pair that it gets has one."""
+        return 0
+
+    def explain(self, pairs: Pairs, lists: Array, reasons: Reasons) -> None:
+        """Fill in the reasons for each user's listed items, other than -1, if the model has any."""
+        vectors = self.item_vectors()
+        if vectors is not None:
+            compare_with_likes(pairs, lists, cosine_likeness(vectors), reasons)
 
 
 @dataclass(frozen=True)

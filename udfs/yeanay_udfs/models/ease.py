@@ -12,7 +12,8 @@ from scipy.linalg import lapack
 
 from yeanay_udfs.data.pairs import History, Pairs
 from yeanay_udfs.data.weights import EQUAL, pair_weights, weight_of
-from yeanay_udfs.models.base import HistoryModel, Reasons, Scorer
+from yeanay_udfs.models.base import HistoryModel, Scorer
+from yeanay_udfs.models.reasons import Reasons
 from yeanay_udfs.native.jit import kernel
 from yeanay_udfs.native.top_k import insert
 from yeanay_udfs.runtime.arrays import ABOVE_ZERO, POSITIVE, Array
@@ -93,15 +94,15 @@ def _add_rows(history: History, scale: float, weights: Array, rows: Array, out: 
 
 
 @kernel
-def _find_reasons(history: History, scale: float, weights: Array, lists: Array, sizes: Array, out: Reasons) -> None:
+def _find_reasons(history: History, scale: float, weights: Array, lists: Array, out: Reasons) -> None:
     indptr, items, label, confidence = history
     reasons, strengths = out
-    for user, size in enumerate(sizes):
+    for user in range(len(lists)):
         for pair in range(indptr[user], indptr[user + 1]):
             weight = weight_of(label[pair], confidence[pair], scale)
-            for slot in range(size if label[pair] == POSITIVE else 0):
+            for slot in range(lists.shape[1] if label[pair] == POSITIVE else 0):
                 strength = weight * weights[items[pair], 0, lists[user, slot]]
-                if strength > strengths[user, slot, -1]:
+                if lists[user, slot] >= 0 and strength > strengths[user, slot, -1]:
                     insert(strengths[user, slot], reasons[user, slot], reasons.shape[2], strength, items[pair])
 
 
@@ -125,5 +126,5 @@ class EaseModel(HistoryModel):
     def item_vectors(self) -> Array:
         return self.weights[:, 0]
 
-    def explain(self, pairs: Pairs, lists: Array, sizes: Array, reasons: Reasons) -> None:
-        _find_reasons(pairs.history(), self.scale, self.weights, lists, sizes, reasons)
+    def explain(self, pairs: Pairs, lists: Array, reasons: Reasons) -> None:
+        _find_reasons(pairs.history(), self.scale, self.weights, lists, reasons)

@@ -9,6 +9,7 @@ import numpy as np
 from yeanay_udfs.data.pairs import Pairs
 from yeanay_udfs.data.timelines import EMPHASES, Emphasis, Evidence, make_timeline
 from yeanay_udfs.models.base import Scorer
+from yeanay_udfs.models.reasons import Reasons, follow_links
 from yeanay_udfs.models.signals import Batch, Proposer, Shortlists, SignalModel, Signals
 from yeanay_udfs.native.jit import kernel
 from yeanay_udfs.native.keys import Best, read_keys
@@ -69,7 +70,7 @@ class GraphModel(SignalModel):
         item_count = len(self.neighbours)
         (as_scipy(history, item_count) @ as_scipy(self._links, item_count)).toarray(out=out)
 
-    def _best(self, batch: Batch, emphasis: Emphasis, scales: Array, count: int) -> Best:
+    def best(self, batch: Batch, emphasis: Emphasis, scales: Array, count: int) -> Best:
         """Roughly the best items: from a long history, only the strongest links are followed."""
         history = batch.timeline(self.evidence, self.scale).weighty(emphasis)
         return read_keys(best_of_product(history, self._links, batch.excluded, scales, count, budget=_SEARCHED_LINKS))
@@ -79,7 +80,7 @@ class GraphModel(SignalModel):
 
         def propose(batch: Batch) -> Array:
             emphases: set[Emphasis] = {"flat", self.emphasis} if len(batch.pairs.time) else {"flat"}
-            return np.hstack([self._best(batch, emphasis, scales, count).items for emphasis in emphases])
+            return np.hstack([self.best(batch, emphasis, scales, count).items for emphasis in emphases])
 
         return propose if self.proposes else None
 
@@ -96,11 +97,16 @@ class GraphModel(SignalModel):
         scores: dict[str, Array] = dict(zip(names, spread, strict=False))
         if self.takes_two_steps:
             scales = np.ones(len(self.neighbours), np.float32)
-            first = self._best(batch, self.emphasis, scales, _STEPPING_STONES)
+            first = self.best(batch, self.emphasis, scales, _STEPPING_STONES)
             stones = Csr.of_lists(first.items, first.scores)
             weights = np.repeat(stones.values[:, None], _CHANNELS, axis=1)
             scores["two steps"] = self._through_links(stones._replace(values=weights), shortlists)[0]
         return Signals(scores, {})
+
+    def explain(self, pairs: Pairs, lists: Array, reasons: Reasons) -> None:
+        if self.evidence == "likes" and self.proposes:
+            likes = make_timeline(pairs, "likes", self.scale).weighted(self.emphasis)
+            follow_links(Csr.of(*likes), self.neighbours, self.strengths, lists, reasons)
 
     def prior_weights(self) -> dict[str, float]:
         return dict.fromkeys(("flat", self.emphasis), 0.5) if self.proposes else {}

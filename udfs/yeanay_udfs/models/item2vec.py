@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
-from yeanay_udfs.data.catalogue import Catalogue, find_ids
+from yeanay_udfs.data.catalogue import Catalogue
 from yeanay_udfs.data.events import Events
-from yeanay_udfs.data.pairs import Pairs, pair_keys
-from yeanay_udfs.data.splits import TRAIN, EventParts
+from yeanay_udfs.data.pairs import Pairs
+from yeanay_udfs.data.sessions import liked_sessions
+from yeanay_udfs.data.splits import EventParts
 from yeanay_udfs.data.weights import EQUAL, pair_votes
 from yeanay_udfs.models import sgd
 from yeanay_udfs.models.base import FoldIn
@@ -25,7 +26,7 @@ from yeanay_udfs.native.jit import helper, inline, kernel
 from yeanay_udfs.native.randomness import draw, stream, uniform
 from yeanay_udfs.native.registers import Row, Rows, as_rows, dot, load, prefetch_row, store
 from yeanay_udfs.native.vectors import sigmoid
-from yeanay_udfs.runtime.arrays import POSITIVE, Array, row_of_each
+from yeanay_udfs.runtime.arrays import Array
 
 
 class Settings(NamedTuple):
@@ -63,19 +64,10 @@ def _sampling_tables(likes: Array, subsample: float) -> tuple[Array, Array]:
 def make_sequences(
     events: Events, split: EventParts | None, pairs: Pairs, catalogue: Catalogue, *, labels: Array, subsample: float
 ) -> Sequences:
-    """The positive events of pairs that are still positive, by user and session. `labels` has each rule's label."""
-    users = row_of_each(events.indptr)
-    items = find_ids(events.catalogue.ids, catalogue.item_ids)[events.items]
-    is_trained_on = split.parts == TRAIN if split else True
-    kept = np.flatnonzero((labels[events.rule] == POSITIVE) & is_trained_on)
-    places = np.searchsorted(pair_keys(pairs, len(catalogue)), users[kept] * np.int64(len(catalogue)) + items[kept])
-    kept = kept[pairs.label[places] == POSITIVE]
-    session = events.session[kept] if len(events.session) else np.zeros(len(kept), np.int64)
-    time = events.time[kept] if len(events.time) else np.zeros(len(kept), np.int64)
-    order = np.lexsort((time, session, users[kept]))
-    starts = np.flatnonzero((np.diff(users[kept], prepend=-1) != 0) | (np.diff(session[order], prepend=0) != 0))
-    keep, noise = _sampling_tables(catalogue.positives.astype(np.float64), subsample)
-    return Sequences(np.append(starts, len(kept)), items[kept][order], time[order], keep, noise)
+    sessions = liked_sessions(events, split, pairs, catalogue, labels)
+    likes = catalogue.positives[: catalogue.seen_count]
+    keep, noise = _sampling_tables(likes.astype(np.float64), subsample)
+    return Sequences(sessions.indptr, sessions.items, sessions.time, keep, noise)
 
 
 @kernel

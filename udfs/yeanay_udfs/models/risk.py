@@ -108,7 +108,10 @@ class RiskModel(BiasedFactorModel[BiasedUsers]):
 
     def log_safety(self, users: BiasedUsers, rows: Array, lists: Array, sizes: Array) -> Array:
         """ln(1 - risk) of the first `sizes` items in these users' lists."""
-        logits = _logits(as_rows(users.vectors), users.bias, as_rows(self.vectors), self.bias, rows, lists, sizes)
+        is_new = lists >= len(self.bias)
+        known = np.where(is_new, 0, lists)
+        logits = _logits(as_rows(users.vectors), users.bias, as_rows(self.vectors), self.bias, rows, known, sizes)
+        logits[is_new] = self.settings.prior
         log_safety: Array = -(np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits))))
         return log_safety
 

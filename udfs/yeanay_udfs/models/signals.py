@@ -11,7 +11,7 @@ import numpy as np
 from yeanay_udfs.data.pairs import Pairs
 from yeanay_udfs.data.timelines import Evidence, Timeline, make_timeline
 from yeanay_udfs.models.base import HistoryModel
-from yeanay_udfs.runtime.arrays import Array, Csr, row_of_each
+from yeanay_udfs.runtime.arrays import Array, Csr, row_of_each, starts_of, take_rows
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,19 @@ class Batch:
 
     pairs: Pairs
     excluded: Csr
+    is_new: Array | None = None  # by item: whether it is ranked as one without events
     _timelines: dict[tuple[Evidence, float], Timeline] = field(default_factory=dict)
 
     def timeline(self, evidence: Evidence, scale: float) -> Timeline:
         if (evidence, scale) not in self._timelines:
             self._timelines[evidence, scale] = make_timeline(self.pairs, evidence, scale)
         return self._timelines[evidence, scale]
+
+    def below(self, item_count: int) -> "Batch":
+        """As a model sees it that knows only the first so many items."""
+        pairs = self.pairs.only(self.pairs.items < item_count)
+        excluded = self.excluded.only(self.excluded.columns < item_count)
+        return Batch(pairs, excluded, self.is_new, self._timelines if pairs is self.pairs else {})
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,19 @@ class Shortlists:
         """The candidates as `pair_keys` numbers pairs."""
         keys: Array = self.users.astype(np.int64) * item_count + self.items
         return keys
+
+    @classmethod
+    def of_keys(cls, keys: Array, user_count: int, item_count: int) -> "Shortlists":
+        users, items = np.divmod(keys, item_count)
+        return cls(starts_of(users, user_count), items.astype(np.int32))
+
+    def only(self, is_kept: Array) -> "Shortlists":
+        places = np.flatnonzero(is_kept)
+        return Shortlists(np.searchsorted(places, self.indptr), self.items[places])
+
+    def of_users(self, positions: Array) -> "Shortlists":
+        indptr, places = take_rows(self.indptr, positions)
+        return Shortlists(indptr, self.items[places])
 
 
 class Signals(NamedTuple):

@@ -20,7 +20,7 @@ from yeanay_udfs.runtime.blocks import Blocks
 _NEIGHBOURS_AT_ONCE = 200_000
 
 
-class Shortlists(NamedTuple):
+class BestItems(NamedTuple):
     """[users, 2 x kept]: the best items that a user has not met, and then the best that they have.
 
     The user's own items get a half to themselves, so that excluding them never empties the list.
@@ -60,7 +60,7 @@ def _add_up(
     own: History,
     first_user: int,
     item_count: int,
-    out: Shortlists,
+    out: BestItems,
 ) -> None:
     neighbours, similarities = found
     indptr, items, values = votes
@@ -85,27 +85,27 @@ def _add_up(
         scores.fill(0)
 
 
-def make_shortlists(found: Neighbours, pairs: Pairs, *, voters: Voters, item_count: int, kept: int) -> Shortlists:
+def make_shortlists(found: Neighbours, pairs: Pairs, *, voters: Voters, item_count: int, kept: int) -> BestItems:
     user_count, k = found.numbers.shape
-    out = Shortlists(np.zeros((user_count, 2 * kept), np.int32), np.zeros((user_count, 2 * kept), np.float32))
+    out = BestItems(np.zeros((user_count, 2 * kept), np.int32), np.zeros((user_count, 2 * kept), np.float32))
     for rows in slices(user_count, max(1, _NEIGHBOURS_AT_ONCE // k)):
         needed = np.unique(found.numbers[rows])
         needed = needed[needed >= 0]
         among_needed = Neighbours(np.searchsorted(needed, found.numbers[rows]), found.similarities[rows])
-        part = Shortlists(out.items[rows], out.scores[rows])
+        part = BestItems(out.items[rows], out.scores[rows])
         _add_up(among_needed, _read_votes(needed, voters), pairs.history(), rows.start, item_count, part)
     return out
 
 
 @dataclass(frozen=True)
-class UserKnnModel(ItemModel[Shortlists]):
+class UserKnnModel(ItemModel[BestItems]):
     kind: ClassVar = "user_knn"
-    users_type: ClassVar = Shortlists
+    users_type: ClassVar = BestItems
     least_score: ClassVar = ABOVE_ZERO
 
-    def scorer(self) -> Scorer[Shortlists]:
+    def scorer(self) -> Scorer[BestItems]:
         return self._score
 
-    def _score(self, pairs: Pairs, users: Shortlists, rows: Array, out: Array) -> None:
+    def _score(self, pairs: Pairs, users: BestItems, rows: Array, out: Array) -> None:
         out[:] = 0
         np.add.at(out, (np.arange(len(rows))[:, None], users.items[rows]), users.scores[rows])

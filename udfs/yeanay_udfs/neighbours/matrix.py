@@ -7,9 +7,13 @@ import numpy as np
 import scipy.sparse
 
 from yeanay_udfs.data.by_item import ItemShare, SparseRows, join_shares, split_by_item
+from yeanay_udfs.data.catalogue import Catalogue
+from yeanay_udfs.data.events import Events
 from yeanay_udfs.data.pairs import Pairs
+from yeanay_udfs.data.sessions import NO_SESSION, liked_sessions
+from yeanay_udfs.data.splits import EventParts
 from yeanay_udfs.data.values import ValueKind, pair_values
-from yeanay_udfs.runtime.arrays import Array, renumber
+from yeanay_udfs.runtime.arrays import Array, renumber, row_of_each
 from yeanay_udfs.runtime.blocks import Outbox
 
 
@@ -62,6 +66,19 @@ def user_matrix(block: int, pairs: Pairs, *, kind: ValueKind, scale: float, offs
 def send_to_items(pairs: Pairs, *, kind: ValueKind, scale: float, item_blocks: int) -> Outbox[ItemShare]:
     own = pair_values(pairs, kind, scale)
     return Outbox(dict(enumerate(split_by_item(SparseRows(own.indptr, own.items, (own.values,)), item_blocks))))
+
+
+def send_sessions(
+    events: Events, split: EventParts | None, pairs: Pairs, catalogue: Catalogue, *, labels: Array, item_blocks: int
+) -> Outbox[ItemShare]:
+    """As `send_to_items`, with each session's likes in place of each user's."""
+    sessions = liked_sessions(events, split, pairs, catalogue, labels)
+    has_session = sessions.session != NO_SESSION
+    entries = (row_of_each(sessions.indptr)[has_session], sessions.items[has_session])
+    shape = (len(sessions.indptr) - 1, catalogue.seen_count)
+    baskets = scipy.sparse.csr_array((np.ones(len(entries[0]), bool), entries), shape)  # It merges repeats.
+    rows = SparseRows(baskets.indptr, baskets.indices, (np.ones(baskets.nnz, np.float32),))
+    return Outbox(dict(enumerate(split_by_item(rows, item_blocks))))
 
 
 def item_matrix(block: int, shares: Sequence[ItemShare], *, item_count: int, item_blocks: int) -> Matrix:

@@ -11,7 +11,7 @@ from yeanay_udfs.native.jit import helper, inline, kernel
 from yeanay_udfs.native.top_k import CHUNK, TopLists, empty_lists, is_chunk_below, offer, select_best
 from yeanay_udfs.neighbours.matrix import Matrix
 from yeanay_udfs.neighbours.similarity import ALL_RIVALS, Settings, Workspace, clear, compare
-from yeanay_udfs.runtime.arrays import ABOVE_ZERO, Array, find_sorted, slices, unit_rows
+from yeanay_udfs.runtime.arrays import ABOVE_ZERO, Array, Csr, find_sorted, row_of_each, slices, unit_rows
 from yeanay_udfs.runtime.blocks import Blocks
 
 _BISECTIONS = 14
@@ -89,17 +89,27 @@ def _select_rows(scores: Array, numbers: Array, similarities: Array) -> None:
         select_best(scores[row], ABOVE_ZERO, numbers[row], similarities[row])
 
 
+def best_by_vectors(queries: Array, vectors: Array, is_open: Array, closed: Csr, k: int) -> Neighbours:
+    """For each query, the k open vectors with the highest product, without those in its row of `closed`."""
+    found = Neighbours(np.full((len(queries), k), -1, np.int32), np.zeros((len(queries), k), np.float32))
+    numbers = np.flatnonzero(is_open)
+    rivals = vectors[numbers].T
+    closed_rows = row_of_each(closed.indptr)
+    closed_columns = find_sorted(numbers, closed.columns)
+    for rows in slices(len(queries), _DENSE_ROWS):
+        scores = queries[rows] @ rivals
+        own = np.arange(*np.searchsorted(closed_rows, [rows.start, rows.stop]))
+        own = own[closed_columns[own] >= 0]
+        scores[closed_rows[own] - rows.start, closed_columns[own]] = 0
+        _select_rows(scores, found.numbers[rows], found.similarities[rows])
+    return found._replace(numbers=np.append(numbers, -1).astype(np.int32)[found.numbers])
+
+
 def nearest_vectors(block: int, vectors: Array, catalogue: Catalogue, *, item_blocks: int, k: int) -> Neighbours:
     """The k nearest of each item of a block, by cosine. A zero vector is near nothing."""
     unit = unit_rows(vectors)
-    rivals = (unit * ~catalogue.blocked[:, None]).T
     own = np.arange(block, len(unit), item_blocks)
-    found = Neighbours(np.full((len(own), k), -1, np.int32), np.zeros((len(own), k), np.float32))
-    for rows in slices(len(own), _DENSE_ROWS):
-        scores = unit[own[rows]] @ rivals
-        scores[np.arange(len(scores)), own[rows]] = 0
-        _select_rows(scores, found.numbers[rows], found.similarities[rows])
-    return found
+    return best_by_vectors(unit[own], unit, ~catalogue.blocked[: len(unit)], Csr.one_each(own), k)
 
 
 def similar_rows(block: int, found: Neighbours, catalogue: Catalogue, *, item_blocks: int) -> Iterator[pa.Table]:

@@ -6,12 +6,11 @@ in a long list.
 
 import numpy as np
 
-from yeanay_udfs.data.pairs import Selection
 from yeanay_udfs.native.jit import inline, kernel
 from yeanay_udfs.native.keys import NO_KEY, Best, best_keys, keep_best, make_key, read_keys
 from yeanay_udfs.native.top_k import CHUNK, is_chunk_below
 from yeanay_udfs.native.vectors import mark
-from yeanay_udfs.runtime.arrays import Array
+from yeanay_udfs.runtime.arrays import Array, Csr
 
 
 @inline
@@ -67,7 +66,7 @@ def _offer(
 class Candidates:
     """A user is known by their position in `rows`. An item is ruled out for the user whose stamp it bears."""
 
-    def __init__(self, rows: Array, excluded: Selection, item_count: int, least: np.float32, depth: int) -> None:
+    def __init__(self, rows: Array, excluded: Csr, item_count: int, least: np.float32, depth: int) -> None:
         self.rows = rows
         self.excluded = excluded
         self.depth = depth
@@ -79,7 +78,7 @@ class Candidates:
 
     def offer(self, scores: Array, items: Array, positions: Array) -> None:
         """scores[line, column] is that of the user at positions[line] for items[column]."""
-        exclusions = (self.excluded.indptr, self.excluded.items, self.stamps)
+        exclusions = (self.excluded.indptr, self.excluded.columns, self.stamps)
         lists = (self._keys, self._sizes, self.thresholds, self.is_placed)
         _offer(scores, items, positions, self.rows, *exclusions, *lists)
 

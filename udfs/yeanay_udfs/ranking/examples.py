@@ -1,15 +1,23 @@
 """What a blend learns from: some users' candidates at a rehearsal's cut, and what the users then did with them."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from yeanay_udfs.data.catalogue import Catalogue
 from yeanay_udfs.data.pairs import Pairs, Selection, pair_keys
 from yeanay_udfs.data.splits import user_draws
 from yeanay_udfs.models.learned_blend import LearnedBlendModel
-from yeanay_udfs.ranking.ranker import ItemSide, Plan, UserSide, excluded_pairs
+from yeanay_udfs.native.randomness import hash_ids
 from yeanay_udfs.ranking.shortlists import Described, Shortlister
+from yeanay_udfs.ranking.sides import ItemSide, Plan, UserSide, excluded_items
 from yeanay_udfs.runtime.arrays import POSITIVE, UNKNOWN, Array, find_sorted, starts_after
+
+# Which items a rehearsal ranks as if they had no events: none, some of the less liked half among the other items, or
+# some of all and nothing beside them.
+Hiding = Literal["none", "rare", "alone"]
+_HIDDEN_SHARE = 0.2
 
 
 class Examples(NamedTuple):
@@ -66,6 +74,14 @@ def _is_learner(pairs: Pairs, targets: Selection) -> Array:
     return is_learner
 
 
+def _hidden_items(catalogue: Catalogue, hiding: Hiding, seed: np.uint64) -> Array:
+    is_hidden: Array = user_draws(hash_ids(catalogue.item_ids), seed) < _HIDDEN_SHARE
+    if hiding == "rare":
+        is_hidden &= catalogue.positives <= np.median(catalogue.positives[: catalogue.seen_count])
+    is_hidden[catalogue.seen_count :] = False
+    return is_hidden
+
+
 def count_learners(pairs: Pairs, later: Pairs, *, negatives: bool) -> int:
     return int(_is_learner(pairs, _targets(later, negatives)).sum())
 
@@ -80,6 +96,7 @@ def make_examples(
     share: float,
     most_rows: int,
     seed: np.uint64,
+    hiding: Hiding = "none",
 ) -> Examples | None:
     """From a `share` of the users who have pairs both before the cut and `later`. The choice depends on ids alone."""
     model = items.model
@@ -92,10 +109,14 @@ def make_examples(
     is_chosen = user_draws(pairs.user_hash, seed) < share
     rows = np.flatnonzero(is_chosen & _is_learner(pairs, targets))
 
-    shortlister = Shortlister(model, items.catalogue, plan.k)
-    describe = shortlister.describer(rows, pairs, block.users, excluded_pairs(pairs, plan))
+    hidden = None if hiding == "none" else _hidden_items(items.catalogue, hiding, seed)
+    catalogue = (
+        replace(items.catalogue, blocked=~hidden) if hidden is not None and hiding == "alone" else items.catalogue
+    )
+    shortlister = Shortlister(model, catalogue, plan.k, hidden)
+    describe = shortlister.describer(rows, pairs, block.users, excluded_items(pairs, plan, catalogue, hidden))
     parts = []
-    for described in describe(rows):
+    for described in describe(rows, None):
         users = described.rows[described.shortlists.users]
         candidates = described.shortlists.items
         labels = target_labels[find_sorted(target_keys, users * item_count + candidates)]

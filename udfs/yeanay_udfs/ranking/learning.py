@@ -3,7 +3,7 @@
 A candidate x of a user with the context c has the logit x' W c. Signals and contexts are standardised while learning.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import scipy.optimize
@@ -11,6 +11,7 @@ import scipy.special
 
 from yeanay_udfs.models.learned_blend import CONTEXTS, Weights
 from yeanay_udfs.native.jit import kernel
+from yeanay_udfs.ranking.columns import NEW
 from yeanay_udfs.ranking.examples import Examples
 from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array, row_of_each, starts_after
 
@@ -69,14 +70,14 @@ def _minimise(loss: Loss, start: Array, penalty: Array | float) -> Array:
     return weights
 
 
-def _learn_relevance(examples: Examples, start: Array) -> Array:
+def _learn_relevance(examples: Examples, start: Array, is_free: Array) -> Array:
     indptr = starts_after(examples.sizes)
 
     def loss(weights: Array) -> tuple[float, Array]:
         user_weights = examples.contexts @ weights.T.astype(np.float32)
         gradients = np.zeros_like(user_weights)
         value = _softmax_loss(examples.signals, examples.labels, examples.multiples, indptr, user_weights, gradients)
-        return value, gradients.T @ examples.contexts
+        return value, gradients.T @ examples.contexts * is_free[:, None]
 
     return _minimise(loss, start, _RELEVANCE_PENALTY)
 
@@ -117,8 +118,11 @@ def _as_matrix(prior: dict[str, float], names: tuple[str, ...]) -> Array:
     return weights
 
 
-def learn_weights(examples: Examples | None, prior: dict[str, float]) -> Weights:
-    """The fewer the examples, the nearer the weights stay to the `prior`, by signal. It overwrites the examples."""
+def learn_weights(examples: Examples | None, prior: dict[str, float], fixed: Collection[str] = ()) -> Weights:
+    """The fewer the examples, the nearer the weights stay to the `prior`, by signal. It overwrites the examples.
+
+    The `fixed` signals keep their prior relevance.
+    """
     if examples is None:
         names = tuple(prior)
         return Weights(names, _as_matrix(prior, names), np.zeros((len(names) + 1, len(CONTEXTS)), np.float32))
@@ -128,9 +132,20 @@ def learn_weights(examples: Examples | None, prior: dict[str, float]) -> Weights
     conversion = np.diag([1, *(1 / context_spread)])
     conversion[0, 1:] = -context_centre / context_spread
 
-    relevance = _learn_relevance(examples, _as_matrix(prior, examples.names) * spread[:, None])
+    is_free = np.array([name not in fixed for name in examples.names])
+    relevance = _learn_relevance(examples, _as_matrix(prior, examples.names) * spread[:, None], is_free)
     relevance = relevance / spread[:, None] @ conversion.T
     risk = _learn_risk(examples) @ conversion.T
     risk[:-1] /= spread[:, None]
     risk[-1] -= centre @ risk[:-1]
     return Weights(examples.names, relevance.astype(np.float32), risk.astype(np.float32))
+
+
+def learn_order_of_new_items(examples: Examples | None, prior: dict[str, float]) -> dict[str, float]:
+    """The weights of the columns for new items, from examples in which every candidate is one."""
+    if examples is None:
+        return {name: weight for name, weight in prior.items() if name.startswith(f"{NEW} ")}
+    examples.contexts[:, 1:] = 0  # They are the same for every user.
+    weights = learn_weights(examples, prior)
+    learned = zip(weights.signals, weights.dense_relevance[:, 0].tolist(), strict=True)
+    return {name: weight for name, weight in learned if name.startswith(f"{NEW} ")}

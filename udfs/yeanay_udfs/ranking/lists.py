@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from yeanay_udfs.data.catalogue import Catalogue
 from yeanay_udfs.data.pairs import TABLE_ROWS, Pairs
-from yeanay_udfs.models.base import Reasons
-from yeanay_udfs.ranking.ranker import ItemSide, Plan, Ranker, UserSide
-from yeanay_udfs.runtime.arrays import Array, slices
+from yeanay_udfs.models.base import ItemModel
+from yeanay_udfs.ranking.because import PHRASES, find_reasons
+from yeanay_udfs.ranking.picking import Cap
+from yeanay_udfs.ranking.ranker import Ranker
+from yeanay_udfs.ranking.sides import ItemSide, Plan, UserSide
+from yeanay_udfs.runtime.arrays import Array, places_within, row_of_each, slices
 
 
 @dataclass(frozen=True)
@@ -31,24 +35,24 @@ class UserLists:
     items: Array  # [users, k]; -1 past the end of a short list
     scores: Array
     from_model: Array  # how many leading entries are the model's, and not the fallback's
-    because: Array | None  # [users, k, count]: the liked items that added most to each score, or -1
+    because: Array | None  # [users, k, count]: see `find_reasons`
     counts: ListCounts
 
 
-def make_lists(block: UserSide, item_side: ItemSide, *, plan: Plan, because: int = 0) -> UserLists:
-    """Every user's list at the plan's one caution, with up to `because` reasons for each item."""
+def make_lists(
+    block: UserSide, item_side: ItemSide, explainer: ItemModel[Any] | None = None, *, plan: Plan, because: int = 0
+) -> UserLists:
+    """Every user's list at the plan's one caution, with up to `because` reasons: the model's, or an explainer's."""
     user_count = block.pairs.user_count
     items = np.empty((user_count, plan.k), np.int32)
     scores = np.empty((user_count, plan.k), np.float32)
     from_model = np.empty(user_count, np.int32)
-    for ranked in Ranker(item_side, plan).rank(np.arange(user_count), block, plan.k):
+    ranker = Ranker(item_side, plan)
+    for ranked in ranker.rank(np.arange(user_count), block, plan.k):
         items[ranked.rows] = ranked.items[0]
         scores[ranked.rows] = ranked.scores[0]
         from_model[ranked.rows] = ranked.from_model
-    shape = (user_count, plan.k, because)
-    reasons = Reasons(np.full(shape, -1, np.int32), np.zeros(shape, np.float32))
-    if because:
-        item_side.model.explain(block.pairs, items, from_model, reasons)
+    reasons = find_reasons(ranker, explainer or item_side.model, block, items, from_model, because) if because else None
     counts = ListCounts(
         users=user_count,
         rows=int(np.count_nonzero(items >= 0)),
@@ -57,12 +61,12 @@ def make_lists(block: UserSide, item_side: ItemSide, *, plan: Plan, because: int
         non_finite_scores=int(np.count_nonzero(~np.isfinite(scores))),
         is_listed=np.bincount(items[items >= 0], minlength=len(item_side.catalogue)) > 0,
     )
-    return UserLists(items, scores, from_model, reasons.items if because else None, counts)
+    return UserLists(items, scores, from_model, reasons, counts)
 
 
 def list_rows(lists: UserLists, pairs: Pairs, catalogue: Catalogue) -> Iterator[pa.Table]:
     """The rows of the `recommendations` table."""
-    item_ids = catalogue.item_ids.cast(pa.string())
+    item_ids = pa.concat_arrays([catalogue.item_ids.cast(pa.string()), pa.array(PHRASES)])
     user_count, k = lists.items.shape
     for part in slices(user_count, max(1, TABLE_ROWS // k)):
         users, slots = np.nonzero(lists.items[part] >= 0)
@@ -81,14 +85,23 @@ def list_rows(lists: UserLists, pairs: Pairs, catalogue: Catalogue) -> Iterator[
         yield pa.table(columns)
 
 
-def fallback_rows(catalogue: Catalogue, *, k: int) -> Iterator[pa.Table]:
-    """The list of someone without events, without a `user_id`."""
-    items = catalogue.popular_order[:k]
-    yield pa.table(
+def _popular_table(catalogue: Catalogue, categories: pa.Array, ranks: Array, items: Array) -> pa.Table:
+    return pa.table(
         {
-            "rank": np.arange(1, len(items) + 1, dtype=np.int32),
+            "category": categories.cast(pa.string()),
+            "rank": ranks.astype(np.int32),
             "item_id": catalogue.item_ids.take(items).cast(pa.string()),
             "score": catalogue.popularity[items],
-            "source": pa.array(["fallback"] * len(items), pa.string()),
         }
     )
+
+
+def popular_rows(catalogue: Catalogue, *, k: int, max_per_category: int, shelf_k: int = 0) -> Iterator[pa.Table]:
+    """The rows of `popular_items`: the list of someone without events, and the first `shelf_k` of each category."""
+    items = Cap.of(max_per_category, catalogue).fallback(catalogue, spare=0)[:k]
+    yield _popular_table(catalogue, pa.nulls(len(items)), np.arange(len(items)) + 1, items)
+    if shelf_k and catalogue.category_names is not None:
+        heads = catalogue.category_heads(np.arange(len(catalogue.category_names)), shelf_k)
+        categories = row_of_each(heads.indptr)
+        names = catalogue.category_names.take(categories)
+        yield _popular_table(catalogue, names, places_within(categories) + 1, heads.columns)

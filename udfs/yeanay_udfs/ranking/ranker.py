@@ -1,135 +1,45 @@
-"""Top-k lists for a block's users: score, exclude, cut, weigh by risk, and fill up from the fallback list."""
+"""Top-k lists for a block's users: score, exclude, cut, weigh by risk, cap, and fill up from the fallback list."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from yeanay_udfs.data.catalogue import Catalogue
-from yeanay_udfs.data.pairs import Pairs, Selection
-from yeanay_udfs.models.base import ItemModel
-from yeanay_udfs.models.factors import BiasedUsers
 from yeanay_udfs.models.learned_blend import LearnedBlendModel
-from yeanay_udfs.models.risk import RiskModel
+from yeanay_udfs.models.signals import Shortlists
 from yeanay_udfs.native.jit import kernel
-from yeanay_udfs.native.top_k import select_best
 from yeanay_udfs.native.vectors import mark
-from yeanay_udfs.ranking.blending import Judged, rank_candidates
+from yeanay_udfs.ranking.blending import Judged, judge, owes_most_to_trends, rank_candidates
+from yeanay_udfs.ranking.picking import Cap, Ranked, fill_up, pick
 from yeanay_udfs.ranking.search import Search, Show
-from yeanay_udfs.ranking.shortlists import Shortlister
-from yeanay_udfs.runtime.arrays import LOWEST, NEGATIVE, Array, batches, no_values
-from yeanay_udfs.runtime.blocks import Source
+from yeanay_udfs.ranking.shortlists import Described, Shortlister
+from yeanay_udfs.ranking.sides import ItemSide, Plan, UserSide, excluded_items
+from yeanay_udfs.runtime.arrays import POSITIVE, Array, Csr, batches, find_sorted, no_values
 
 # The most that is held at once.
 _LIST_ENTRIES = 2**21
 _MOST_USERS = 2**15
-# watch(some users' rows, scores[users, items], which are -inf where excluded)
+# A list that a cap leaves short is made again from so many times the items, up to the deepest.
+_DEEPER, _DEEPEST = 8, 6400
+# watch(some users' rows, scores[users, the items with events], which are -inf where excluded)
 Watch = Callable[[Array, Array], None]
 
 
-class Plan(NamedTuple):
-    k: int
-    excluded_labels: tuple[int, ...]
-    cautions: tuple[float, ...] = (0.0,)
-    candidates: int = 0  # how many of the best items caution may reorder
-
-
-@dataclass(frozen=True)
-class ItemSide:
-    """What ranking needs that is the same for every block."""
-
-    catalogue: Catalogue
-    model: ItemModel[Any]
-    risk: RiskModel | None = None
-
-
-@dataclass(frozen=True)
-class UserSide:
-    """A block's users."""
-
-    pairs: Pairs
-    users: object = None  # the model's user state
-    risk_users: BiasedUsers | None = None
-
-
-@dataclass(frozen=True)
-class UserSides:
-    """The source of each block's `UserSide`."""
-
-    pairs: Source[Pairs]
-    users: Source[object]
-    risk_users: Source[BiasedUsers | None]
-    numbers: tuple[int, ...]
-
-    def read(self, block: int) -> UserSide:
-        return UserSide(self.pairs.read(block), self.users.read(block), self.risk_users.read(block))
-
-
-class Ranked(NamedTuple):
-    rows: Array  # users of the block
-    items: Array  # [cautions, users, k]; -1 past the end of a short list
-    scores: Array  # [cautions, users, k]
-    from_model: Array  # [users]: how many leading entries are the model's, and not the fallback's
-
-
 @kernel
-def _rule_out(scores: Array, rows: Array, excluded: Selection) -> None:
-    indptr, items, _ = excluded
+def _rule_out(scores: Array, rows: Array, excluded: Csr) -> None:
     for line, user in enumerate(rows):
-        mark(scores[line], items, indptr[user], indptr[user + 1], -np.inf)
-
-
-@kernel
-def _reorder(candidates: Array, sizes: Array, keys: Array, items: Array, scores: Array) -> None:
-    """Write each user's candidates with the highest keys, and those keys."""
-    for position in range(len(candidates)):
-        size = select_best(keys[position, : sizes[position]], LOWEST, items[position], scores[position])
-        for slot in range(size):
-            items[position, slot] = candidates[position, items[position, slot]]
-
-
-@kernel
-def _fill_up(ranked: Ranked, excluded: Selection, stamps: Array, order: Array, popularity: Array) -> None:
-    """Complete short lists with the most popular items that they may hold."""
-    rows, all_items, all_scores, sizes = ranked
-    indptr, excluded_items, _ = excluded
-    k = all_items.shape[2]
-    for caution in range(len(all_items)):
-        items = all_items[caution]
-        scores = all_scores[caution]
-        for position, user in enumerate(rows):
-            size = sizes[position]
-            if size == k:
-                continue
-            mark(stamps, excluded_items, indptr[user], indptr[user + 1], user)
-            mark(stamps, items[position], 0, size, user)
-            for item in order:
-                if stamps[item] != user:
-                    items[position, size] = item
-                    scores[position, size] = popularity[item]
-                    size += 1
-                if size == k:
-                    break
-
-
-def excluded_pairs(pairs: Pairs, plan: Plan) -> Selection:
-    """What may not be in each user's list. A firm dislike never may."""
-    is_excluded = (pairs.label == NEGATIVE) & ~pairs.weak
-    for label in plan.excluded_labels:
-        is_excluded |= pairs.label == label
-    return pairs.select(is_excluded)
+        mark(scores[line], excluded.columns, excluded.indptr[user], excluded.indptr[user + 1], -np.inf)
 
 
 class Ranker:
     """Under caution a score is ln(relevance x (1 - risk)^caution)."""
 
     def __init__(self, items: ItemSide, plan: Plan) -> None:
-        self._catalogue = items.catalogue
+        self.catalogue = items.catalogue
+        self.plan = plan
         self._risk = items.risk
-        self._plan = plan
-        _, self._has_logits = items.model.score_scale()
+        self._cap = Cap.of(plan.max_per_category, items.catalogue)
+        self._least_score, self._has_logits = items.model.score_scale()
         self._method: Search | Shortlister
         if isinstance(items.model, LearnedBlendModel):
             self._method = Shortlister(items.model, items.catalogue, plan.k)
@@ -138,57 +48,131 @@ class Ranker:
 
     @cached_property
     def _fallback_scores(self) -> Array:
-        return np.where(self._catalogue.blocked, -np.inf, self._catalogue.popularity)
+        return np.where(self.catalogue.blocked, -np.inf, self.catalogue.popularity)[: self.catalogue.seen_count]
+
+    def _log_safety(self, block: UserSide, rows: Array, items: Array, sizes: Array) -> Array:
+        if not any(self.plan.cautions):
+            return no_values(np.float32)
+        assert self._risk and block.risk_users, "Caution needs the risk model."
+        return self._risk.log_safety(block.risk_users, rows, items, sizes)
 
     def _judge(
-        self, rows: Array, block: UserSide, excluded: Selection, depth: int, show: Show | None
+        self, rows: Array, block: UserSide, excluded: Csr, depth: int, show: Show | None
     ) -> Callable[[Array], Judged]:
         """A function from a batch of the rows to its best items. Their safety is known only under caution."""
         method = self._method
         if isinstance(method, Shortlister):
             describe = method.describer(rows, block.pairs, block.users, excluded)
             weights = method.model.weights
-            return lambda batch: rank_candidates(describe(batch), weights, depth, self._fallback_scores, show)
+            return lambda batch: rank_candidates(describe(batch, None), weights, depth, self._fallback_scores, show)
         find = method.finder(rows, block.pairs, block.users, excluded, depth, show)
 
-        def judge(batch: Array) -> Judged:
+        def judge_batch(batch: Array) -> Judged:
             best = find(batch)
-            if not any(self._plan.cautions):
-                return Judged(best, no_values(np.float32))
-            assert self._risk and block.risk_users, "Caution needs the risk model."
-            return Judged(best, self._risk.log_safety(block.risk_users, batch, best.items, best.sizes))
+            return Judged(best, self._log_safety(block, batch, best.items, best.sizes))
 
-        return judge
+        return judge_batch
 
-    def _at_each_caution(self, rows: Array, judged: Judged, k: int) -> Ranked:
-        cautions = self._plan.cautions
-        best = judged.best
-        items = np.repeat(best.items[None, :, :k], len(cautions), axis=0)
-        scores = np.repeat(best.scores[None, :, :k], len(cautions), axis=0)
-        if any(cautions):
-            log_relevance = best.scores if self._has_logits else np.log(np.maximum(best.scores, np.float32(1e-30)))
-            for place in np.flatnonzero(cautions):
-                keys = log_relevance + np.float32(cautions[place]) * judged.log_safety
-                _reorder(best.items, best.sizes, keys, items[place], scores[place])
-        return Ranked(rows, items, scores, np.minimum(best.sizes, k))
+    def _with_caution(self, scores: Array, log_safety: Array, caution: float) -> Array:
+        if not caution:
+            return scores
+        log_relevance = scores if self._has_logits else np.log(np.maximum(scores, np.float32(1e-30)))
+        keys: Array = log_relevance + np.float32(caution) * log_safety
+        return keys
 
-    def rank(self, rows: Array, block: UserSide, k: int, watch: Watch | None = None) -> Iterator[Ranked]:
+    def _pick(self, rows: Array, judged: Judged, k: int, cap: Cap) -> Ranked:
+        shape = (len(self.plan.cautions), len(rows), k)
+        items = np.full(shape, -1, np.int32)
+        scores = np.zeros(shape, np.float32)
+        for place, caution in enumerate(self.plan.cautions):
+            keys = self._with_caution(judged.best.scores, judged.log_safety, caution)
+            pick(judged.best, keys, cap, items[place], scores[place])
+        return Ranked(rows, items, scores, np.count_nonzero(items[0] >= 0, axis=1))
+
+    @cached_property
+    def _longest_list(self) -> int:
+        return len(self._cap.fallback(self.catalogue, 0))
+
+    def _model_lists(
+        self, rows: Array, block: UserSide, excluded: Csr, k: int, cap: Cap, depth: int, show: Show | None = None
+    ) -> Iterator[Ranked]:
+        """The lists as far as the model fills them, from each user's best `depth` items or, where needed, more."""
+        judge_batch = self._judge(rows, block, excluded, depth, show)
+        batch_size = min(1 + _LIST_ENTRIES // max(depth, k * len(self.plan.cautions)), _MOST_USERS)
+        for batch in batches(rows, batch_size):
+            judged = judge_batch(batch)
+            ranked = self._pick(batch, judged, k, cap)
+            if cap.most and depth < _DEEPEST:
+                is_short = (ranked.from_model < min(k, self._longest_list)) & (judged.best.sizes == depth)
+                for again in self._model_lists(batch[is_short], block, excluded, k, cap, depth * _DEEPER):
+                    positions = np.searchsorted(batch, again.rows)
+                    ranked.items[:, positions] = again.items
+                    ranked.scores[:, positions] = again.scores
+                    ranked.from_model[positions] = again.from_model
+            yield ranked
+
+    def rank(
+        self, rows: Array, block: UserSide, k: int, watch: Watch | None = None, is_capped: bool = True
+    ) -> Iterator[Ranked]:
         """Lists for the given users, who are ascending, a batch at a time. `watch` is shown every score."""
-        plan = self._plan
-        catalogue = self._catalogue
-        excluded = excluded_pairs(block.pairs, plan)
+        plan = self.plan
+        catalogue = self.catalogue
+        excluded = excluded_items(block.pairs, plan, catalogue)
+        excluded_seen = excluded.only(excluded.columns < catalogue.seen_count) if watch else excluded
 
         def show(shown_rows: Array, scores: Array, gets_fallback: Array) -> None:
             assert watch
             scores[gets_fallback] = self._fallback_scores
-            _rule_out(scores, shown_rows, excluded)
+            _rule_out(scores, shown_rows, excluded_seen)
             watch(shown_rows, scores)
 
-        depth = max(k, plan.candidates) if any(plan.cautions) else k
-        judge = self._judge(rows, block, excluded, depth, show if watch else None)
-        batch_size = min(1 + _LIST_ENTRIES // max(depth, k * len(plan.cautions)), _MOST_USERS)
-        for batch in batches(rows, batch_size):
-            ranked = self._at_each_caution(batch, judge(batch), k)
-            stamps = np.full(len(catalogue), -1, np.int32)
-            _fill_up(ranked, excluded, stamps, catalogue.popular_order, catalogue.popularity)
+        cap = self._cap if is_capped else Cap.of(0, catalogue)
+        depth = max(k, plan.candidates) if any(plan.cautions) or cap.most else k
+        for ranked in self._model_lists(rows, block, excluded, k, cap, depth, show if watch else None):
+            if (ranked.from_model < k).any():
+                fallback = cap.fallback(catalogue, spare=int(np.diff(excluded.indptr).max()))
+                fill_up(ranked, excluded, cap, fallback, catalogue.popularity)
             yield ranked
+
+    def _of_given(
+        self, blend: Shortlister, rows: Array, block: UserSide, given: Shortlists, value: Callable[[Described], Array]
+    ) -> Array:
+        """A value for each given candidate, worked out among the blend's own candidates."""
+        item_count = len(self.catalogue)
+        excluded = excluded_items(block.pairs, self.plan, self.catalogue)
+        parts = []
+        for described in blend.describer(rows, block.pairs, block.users, excluded)(rows, given):
+            wanted = given.of_users(np.searchsorted(rows, described.rows)).keys(item_count)
+            parts.append(value(described)[find_sorted(described.shortlists.keys(item_count), wanted)])
+        return np.concatenate(parts)
+
+    def score(self, rows: Array, block: UserSide, given: Shortlists) -> Array:
+        """The scores that these users' lists would give their `given` items; NaN where the model has none."""
+        (caution,) = self.plan.cautions
+        method = self._method
+        if isinstance(method, Shortlister):
+            weights = method.model.weights
+            scores = self._of_given(
+                method, rows, block, given, lambda own: self._with_caution(*judge(own, weights), caution)
+            )
+            is_placed = (np.diff(block.pairs.indptr)[rows] > 0)[given.users]
+            is_known = given.items < self.catalogue.seen_count + method.model.new_item_count()
+            return np.where(is_placed & is_known, scores, np.nan)
+        is_known = given.items < method.item_count
+        known = given.only(is_known)
+        users = rows[known.users]
+        relevance = method.scores_of(block.pairs, block.users, rows, known.users, known.items)
+        log_safety = self._log_safety(block, users, known.items[:, None], np.ones(len(users), np.int64))
+        is_placed = (
+            (relevance >= self._least_score) & (relevance != 0) & (block.pairs.count_by_user(POSITIVE) > 0)[users]
+        )
+        scores = np.full(len(given.items), np.nan, np.float32)
+        scores[is_known] = np.where(is_placed, self._with_caution(relevance, log_safety.ravel(), caution), np.nan)
+        return scores
+
+    def owed_to_trends(self, rows: Array, block: UserSide, given: Shortlists) -> Array:
+        """Whether a learned blend ranks each given item where it does mainly because it is trending."""
+        method = self._method
+        if not isinstance(method, Shortlister):
+            return np.zeros(len(given.items), bool)
+        return self._of_given(method, rows, block, given, lambda own: owes_most_to_trends(own, method.model))

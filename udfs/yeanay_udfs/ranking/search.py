@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from yeanay_udfs.data.catalogue import Catalogue
-from yeanay_udfs.data.pairs import Pairs, Selection
+from yeanay_udfs.data.pairs import Pairs
 from yeanay_udfs.models.base import ItemModel, Product
 from yeanay_udfs.native.keys import Best
 from yeanay_udfs.ranking.candidates import Candidates
 from yeanay_udfs.ranking.tiles import HEIGHT, WIDTH, Tiles
-from yeanay_udfs.runtime.arrays import POSITIVE, Array, batches
+from yeanay_udfs.runtime.arrays import POSITIVE, Array, Csr, batches
 
 _SCORE_BYTES = 16 * 2**20  # the most that is held at once
 _SAMPLE_USERS = 2000
@@ -25,11 +25,18 @@ def dense_batch_size(item_count: int) -> int:
 
 
 class Search:
+    """It looks only at the items that the model knows, and shows the scores of those that have events."""
+
     def __init__(self, model: ItemModel[Any], catalogue: Catalogue) -> None:
         self._scorer = model.scorer()
         self._least_score, _ = model.score_scale()
-        self._blocked = np.flatnonzero(catalogue.blocked)
-        self._all_items = np.arange(len(catalogue), dtype=np.int32)
+        self._catalogue = catalogue
+        self.item_count = catalogue.seen_count + model.new_item_count()
+        self._blocked = np.flatnonzero(catalogue.blocked[: self.item_count])
+        self._all_items = np.arange(self.item_count, dtype=np.int32)
+
+    def _known(self, pairs: Pairs) -> Pairs:
+        return pairs.only(pairs.items < self.item_count) if self.item_count < len(self._catalogue) else pairs
 
     def _score_all(self, found: Candidates, is_served: Array, pairs: Pairs, users: object, show: Show | None) -> None:
         """Offer the whole catalogue to each user."""
@@ -42,7 +49,11 @@ class Search:
             scores[:, self._blocked] = -np.inf
             found.offer(scores, self._all_items, positions)
             if show:
-                show(rows, scores, ~(is_served & found.is_placed)[positions])
+                show(
+                    rows,
+                    np.ascontiguousarray(scores[:, : self._catalogue.seen_count]),
+                    ~(is_served & found.is_placed)[positions],
+                )
 
     def _tiles(self, rows: Array, users: object) -> Tiles | None:
         """Tiles, where scores can be bounded and are enough for that to pay."""
@@ -54,14 +65,15 @@ class Search:
         return Tiles(self._scorer.item_side, np.delete(self._all_items, self._blocked), sample) if len(sample) else None
 
     def finder(
-        self, rows: Array, pairs: Pairs, users: object, excluded: Selection, depth: int, show: Show | None = None
+        self, rows: Array, pairs: Pairs, users: object, excluded: Csr, depth: int, show: Show | None = None
     ) -> Callable[[Array], Best]:
         """A function from any batch of these rows to its lists. Someone who has liked nothing gets an empty one."""
+        pairs = self._known(pairs)
         has_liked = pairs.count_by_user(POSITIVE) > 0
         tiles = None if show else self._tiles(rows, users)
 
         def find(batch: Array) -> Best:
-            found = Candidates(batch, excluded, len(self._all_items), self._least_score, depth)
+            found = Candidates(batch, excluded, len(self._catalogue), self._least_score, depth)
             if tiles and isinstance(self._scorer, Product):
                 tiles.search(found, np.flatnonzero(has_liked[batch]), self._scorer.user_side(users, batch))
             else:
@@ -75,6 +87,7 @@ class Search:
         if isinstance(self._scorer, Product):
             return self._scorer.of_pairs(users, rows, positions, items)
         scores = np.empty(len(items), np.float32)
+        pairs = self._known(pairs)
         for some in batches(np.arange(len(rows)), dense_batch_size(len(self._all_items))):
             dense = np.empty((len(some), len(self._all_items)), np.float32)
             self._scorer(pairs, users, rows[some], dense)

@@ -35,8 +35,26 @@ class Csr(NamedTuple):
         return cls.of(starts_after(is_used.sum(axis=1)), columns[is_used], values[is_used])
 
     @classmethod
+    def one_each(cls, columns: Array) -> "Csr":
+        """A row for each of the columns, with a 1 there."""
+        return cls.of(np.arange(len(columns) + 1), columns, np.ones(len(columns)))
+
+    @classmethod
     def identity(cls, size: int) -> "Csr":
-        return cls.of(np.arange(size + 1), np.arange(size), np.ones(size))
+        return cls.one_each(np.arange(size))
+
+    @classmethod
+    def empty(cls, rows: int) -> "Csr":
+        return cls.of(np.zeros(rows + 1), np.zeros(0), np.zeros(0))
+
+    def only(self, is_kept: Array) -> "Csr":
+        """The same rows with some of their entries."""
+        places = np.flatnonzero(is_kept)
+        return Csr(np.searchsorted(places, self.indptr), self.columns[places], self.values[places])
+
+    def of_rows(self, rows: Array) -> "Csr":
+        indptr, places = take_rows(self.indptr, rows)
+        return Csr(indptr, self.columns[places], self.values[places])
 
 
 def as_scipy(matrix: Csr, width: int) -> scipy.sparse.csr_array:
@@ -90,6 +108,12 @@ def take_rows(indptr: Array, rows: Array) -> tuple[Array, Array]:
 def row_of_each(indptr: Array) -> Array:
     """The row of each entry of a CSR."""
     return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
+
+
+def places_within(keys: Array) -> Array:
+    """0, 1, 2... along each run of one key. No key is below 0."""
+    places: Array = np.arange(len(keys))
+    return places - np.maximum.accumulate(np.where(np.diff(keys, prepend=-1) != 0, places, 0))
 
 
 def unit_rows(vectors: Array) -> Array:

@@ -11,8 +11,9 @@ import pyarrow as pa
 from yeanay_udfs.data.catalogue import Catalogue
 from yeanay_udfs.data.ids import IdRule
 from yeanay_udfs.models.risk import RiskModel
-from yeanay_udfs.ranking.ranker import ItemSide, Plan
+from yeanay_udfs.ranking.sides import ItemSide, Plan
 from yeanay_udfs.runtime.array_files import ArrayReader, write_arrays
+from yeanay_udfs.runtime.records import field_names
 from yeanay_udfs.runtime.storage import open_file
 from yeanay_udfs.stored import first_format
 from yeanay_udfs.stored.values import Value, model_from_values, model_to_values, under_prefix, with_prefix
@@ -29,7 +30,8 @@ class Packed:
 
 def write_packed(path: str, packed: Packed) -> None:
     items = packed.items
-    values = with_prefix(vars(items.catalogue), "catalogue.") | with_prefix(model_to_values(items.model), "model.")
+    catalogue = {name: getattr(items.catalogue, name) for name in field_names(Catalogue)}
+    values = with_prefix(catalogue, "catalogue.") | with_prefix(model_to_values(items.model), "model.")
     if items.risk:
         values |= with_prefix(model_to_values(items.risk), "risk.")
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray | pa.Array)}
@@ -57,11 +59,12 @@ def read_packed(path: str) -> Packed:
     values: dict[str, Value] = {**arrays, **description.get("scalars", {})}
     if "scalars" not in description:
         values = _upgraded(values, description)
-    catalogue = Catalogue(**{name: arrays[f"catalogue.{name}"] for name in under_prefix(values, "catalogue.")})
+    fields: dict[str, Any] = under_prefix(values, "catalogue.")
+    catalogue = Catalogue(**fields)
     risk = model_from_values(under_prefix(values, "risk.")) if "risk.kind" in values else None
     assert risk is None or isinstance(risk, RiskModel)
     items = ItemSide(catalogue, model_from_values(under_prefix(values, "model.")), risk)
-    plan = Plan(**{name: description["plan"][name] for name in Plan._fields})
+    plan = Plan(**{name: description["plan"][name] for name in Plan._fields if name in description["plan"]})
     rule = description.get("id_rule", {"missing": (), "strips_floats": True})
     id_rule = IdRule(tuple(rule["missing"]), rule["strips_floats"])
     return Packed(items, plan, id_rule, description["latest"], description["ratings"])

@@ -14,6 +14,7 @@ from yeanay_udfs.models.baseline import BaselineModel
 from yeanay_udfs.models.blend import BlendModel, BlendUsers, Ensemble
 from yeanay_udfs.models.bpr import BprModel
 from yeanay_udfs.models.buy_again import BuyAgainModel
+from yeanay_udfs.models.content import ContentModel
 from yeanay_udfs.models.ease import EaseModel
 from yeanay_udfs.models.graph import GraphModel
 from yeanay_udfs.models.graph_filter import GraphFilterModel
@@ -40,6 +41,7 @@ _MODELS: tuple[type[ItemModel[Any]], ...] = (
     BlendModel,
     BprModel,
     BuyAgainModel,
+    ContentModel,
     EaseModel,
     ExplicitAlsModel,
     GraphFilterModel,
@@ -81,7 +83,7 @@ def _flatten(record: object) -> dict[str, Value]:
             values |= _flatten(value)
         elif isinstance(value, tuple):
             values |= {f"{name}{place}": entry for place, entry in enumerate(value)}
-        else:
+        elif value is not None:
             values[name] = value
     return values
 

@@ -1,6 +1,6 @@
-"""`yeanay predict`: the published model's predictions for given pairs."""
+"""`yeanay predict` and `yeanay rank`: what the published model makes of given pairs."""
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from yeanay.common.columns import column, find_column, own_columns
@@ -16,8 +16,9 @@ from yeanay.models import parse_models
 from yeanay.nightly import stages
 from yeanay.nightly.context import Context
 from yeanay.nightly.records import read_record
+from yeanay.report.record import RunRecord
 from yeanay.scoring.prediction import PredictionResults, Predictor
-from yeanay.scoring.stored_models import load_model, read_description
+from yeanay.scoring.stored_models import load_model, load_ranking, read_description
 from yeanay.store.erasure import Erased
 from yeanay.store.releases import read_releases
 
@@ -31,14 +32,23 @@ def _load_predictor(folder: str, dataset: Dataset, results: PredictionResults) -
     return Predictor(feedback, model, fitted, baseline, curve, results.curves.get("baseline"))
 
 
-def _predict_pairs(context: Context, predictor: Predictor, source: Pairs) -> DataFrame:
-    pairs = read_source(context.executors, source, "predict.pairs")
+def _read_pairs(context: Context, source: Pairs, key: str) -> tuple[DataFrame, dict[str, Column]]:
+    """The rows, without those of erased users, and the column of each role."""
+    pairs = read_source(context.executors, source, key)
     pairs = pairs.select(*map(column, own_columns(pairs)))
-    columns = {
-        role: F.col(find_column(pairs, f"predict.pairs.columns.{role}", name)) for role, name in source.columns.items()
-    }
+    columns = {role: F.col(find_column(pairs, f"{key}.columns.{role}", name)) for role, name in source.columns.items()}
+    is_gone = is_erased(Erased.read(context.warehouse), columns["user"], context.config.input.id_rule)
+    return pairs.where(~is_gone), columns
+
+
+def _published_record(context: Context) -> RunRecord | None:
+    releases = read_releases(context.warehouse)
+    return read_record(context.warehouse, releases[-1].run_id) if releases else None
+
+
+def _predict_pairs(context: Context, predictor: Predictor, source: Pairs) -> DataFrame:
+    pairs, columns = _read_pairs(context, source, "predict.pairs")
     id_rule = context.config.input.id_rule
-    pairs = pairs.where(~is_erased(Erased.read(context.warehouse), columns["user"], id_rule))
     roles = ("user", "item")
     pairs = pairs.withColumns({working(role): columns[role] for role in roles})
     pairs = with_ids(pairs, {working(role): f"predict.pairs.columns.{role}" for role in roles}, id_rule)
@@ -59,11 +69,26 @@ def predict(context: Context, as_of: int) -> tuple[DataFrame, str]:
     source = context.config.predict.pairs if context.config.predict else None
     if not source:
         raise YeanayError("Say which pairs to predict: give --pairs FILE, or set predict.pairs.")
-    releases = read_releases(context.warehouse)
-    published = read_record(context.warehouse, releases[-1].run_id) if releases else None
+    published = _published_record(context)
     if published is None or published.prediction is None:
         raise YeanayError("No published run can predict: add a model such as mf to the config, and `yeanay run` it.")
     with context.step("Predict", "predict"):
         dataset = stages.read_snapshot(context, as_of).dataset
         predictor = _load_predictor(context.warehouse.run_folder(published.run_id), dataset, published.prediction)
         return _predict_pairs(context, predictor, source), published.run_id
+
+
+def rank(context: Context, as_of: int) -> tuple[DataFrame, str]:
+    """Return the rows of `rankings`, and the run whose model made them."""
+    source = context.config.rank.pairs
+    if not source:
+        raise YeanayError("Say which pairs to rank: give --pairs FILE, or set rank.pairs.")
+    published = _published_record(context)
+    if published is None or published.comparison is None:
+        raise YeanayError("No model has been published to rank with: run `yeanay run` first.")
+    with context.step("Rank the pairs", "rank"):
+        pairs, columns = _read_pairs(context, source, "rank.pairs")
+        dataset = stages.read_snapshot(context, as_of).dataset
+        folder = context.warehouse.run_folder(published.run_id)
+        ranking = load_ranking(folder, dataset, published.comparison.winner.caution)
+        return ranking.order(pairs, columns["user"], columns["item"]), published.run_id
