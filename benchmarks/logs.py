@@ -50,6 +50,26 @@ def grocery() -> pd.DataFrame:
     return as_log(rows["household_id"], rows["product_id"], in_seconds(rows["transaction_timestamp"]), 1)
 
 
+def beauty() -> pd.DataFrame:
+    rows = pd.read_csv(data_path("beauty/events.csv.gz"))
+    return as_log(rows["user_id"], rows["item_id"], rows["time"], 1)
+
+
+def items_of(log: str) -> dict:
+    """The `items` section for beauty, retail or grocery."""
+    if log == "beauty":
+        return {"table": pd.read_csv(data_path("beauty/items.csv.gz"), dtype=str)}
+    if log == "grocery":
+        return {
+            "path": str(data_path("grocery/products.csv.gz")),
+            "columns": {"item": "product_id", "title": "product_type", "category": "product_category"},
+            "features": ["manufacturer_id", "department", "brand", "package_size"],
+        }
+    rows = pd.read_csv(data_path("online-retail/online_retail.csv.gz"), dtype=str)
+    rows = rows[rows["StockCode"].str[0].str.isdigit()]
+    return {"table": pd.DataFrame({"item_id": rows["StockCode"].str.upper(), "title": rows["Description"]})}
+
+
 def published_part(folder: str, part: str, least_like: float | None) -> pd.DataFrame:
     """A file of a paper's fixed split. Where it has ratings, those below `least_like` are dislikes."""
     rows = pd.read_csv(data_path(f"{folder}/{part}.csv.gz"), dtype={"user_id": str, "item_id": str})

@@ -55,7 +55,7 @@ def metrics(bench: Bench) -> list[Race]:
 
     def measure() -> dict[str, float]:
         totals = training.executors.map(of_block, lists.blocks, training.pairs, training.catalogue, test.pairs)
-        measured = Measurement(KS, False, reduce(add, totals.each()))
+        measured = Measurement(KS, frozenset(), reduce(add, totals.each()))
         return {
             f"{name}_at_{k}": measured.at(name, k).value for name in ("precision", "recall", "map", "ndcg") for k in KS
         }

@@ -35,7 +35,6 @@ class Night:
     horizon: int | None = None  # seconds
     k: int = 10
     allows_repeats: bool = False
-    only_new_items: bool = False
 
     @property
     def has_dislikes(self) -> bool:
@@ -68,6 +67,7 @@ LOGS = {
     "tweets": partial(cut_nights, logs.tweets, 7 * DAY),
     "news": partial(cut_nights, logs.news, 6 * HOUR, (1507636800, 1508155200)),  # Two weekday noons.
     "grocery": partial(cut_nights, logs.grocery, 14 * DAY, allows_repeats=True),
+    "beauty": partial(cut_nights, logs.beauty, 28 * DAY),
     "music": partial(paper_split, "music", 4),
     "kuairand-signed": partial(paper_split, "kuairand-signed", 1),
     "gowalla": partial(paper_split, "gowalla"),
@@ -87,14 +87,14 @@ def score(lists: pd.DataFrame, night: Night) -> tuple[float, float, float]:
     return mean_ndcg(hits, likes.to_numpy()), len(found) / slots, (len(met) - len(found)) / slots
 
 
-def open_log(spark: SparkSession, night: Night, **settings) -> yeanay.Log:
+def open_log(spark: SparkSession, night: Night, rules: dict | None = None, **settings) -> yeanay.Log:
     return yeanay.Log(
         spark.createDataFrame(night.past),
         columns={name: name for name in night.past.columns if name != "sign"},
         labels=logs.LABELS,
         horizon=night.horizon and f"{night.horizon}s",
         split={"by": night.split},
-        recommend={"k": night.k} | ({"exclude": ["negative"]} if night.allows_repeats else {}),
+        recommend={"k": night.k} | ({"exclude": ["negative"]} if night.allows_repeats else {}) | (rules or {}),
         **settings,
     )
 

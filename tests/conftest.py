@@ -9,7 +9,7 @@ from yeanay.common.times import to_microseconds
 from yeanay.dataset.blocks import Dataset
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics, start_session
-from yeanay.synthetic import shop_log
+from yeanay.synthetic import shop_catalogue, shop_log
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
@@ -61,8 +61,11 @@ def shop():
 
 
 @pytest.fixture(scope="session")
-def shop_data(pack, shop):
-    return pack(shop, shop_config("input.columns.rating=stars", "split.by=random", "partitions=3"))
+def shop_data(pack, shop, tmp_path_factory):
+    path = tmp_path_factory.mktemp("items") / "items.parquet"
+    shop_catalogue(300).drop(columns="category").to_parquet(path)
+    items = f"items={{path: {path}, columns: {{item: item}}}}"
+    return pack(shop, shop_config("input.columns.rating=stars", "split.by=random", "partitions=3", items))
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ MODELS = {
     "neighbours": {},
     "next_item": {},
     "graph_filter": {"rank": 16},
+    "content": {},
     "learned_blend": {
         "type": "blend",
         "members": {"trending": {}, "neighbours": {}, "item_knn": {}, "signed_als": {"rank": 4, "epochs": 1}},
@@ -38,7 +39,7 @@ MODELS = {
     "explicit_als": {"type": "als", "explicit": True, "rank": 4, "epochs": 2},
 }
 # These are not built to find lasting tastes. Other tests hold them to their own tasks.
-NO_RANKING_FLOOR = {"trending", "next_item", "buy_again", "baseline", "mf", "mf_by_als", "explicit_als"}
+NO_RANKING_FLOOR = {"trending", "content", "next_item", "buy_again", "baseline", "mf", "mf_by_als", "explicit_als"}
 
 
 def fit(name, feedback, **changes):

@@ -6,6 +6,12 @@ import pandas as pd
 from yeanay_udfs.runtime.arrays import Array
 
 _START, _SECONDS = 1_735_689_600, 180 * 86_400  # Half a year from 2025-01-01.
+_GOODS = "kettle lamp tent novel jacket puzzle drill sofa camera blender scarf racket tea candle backpack guitar seeds"
+_STYLES = "small large red blue green classic compact deluxe folding vintage sturdy light"
+
+
+def _aisle_count(items: int) -> int:
+    return max(2, round(items**0.5 / 2))
 
 
 def _draw(random: np.random.Generator, weights: Array, size: int) -> Array:
@@ -20,7 +26,7 @@ def shop_log(events: int, users: int, items: int, seed: int = 0) -> pd.DataFrame
     of user; both are refunded more, which only negative feedback can reveal.
     """
     random = np.random.default_rng(seed)
-    aisles = max(2, round(items**0.5 / 2))
+    aisles = _aisle_count(items)
     user = _draw(random, random.lognormal(0, 0.9, users), events)
     favourites = random.integers(aisles, size=(users, 3))
     aisle = favourites[user, _draw(random, np.array([0.55, 0.3, 0.15]), events)]
@@ -34,3 +40,19 @@ def shop_log(events: int, users: int, items: int, seed: int = 0) -> pd.DataFrame
     event = pd.Categorical.from_codes(kind, ["view", "purchase", "refund"])
     time = np.sort(random.integers(_START, _START + _SECONDS, events))
     return pd.DataFrame({"user": user, "item": item, "event": event, "time": time})
+
+
+def shop_catalogue(items: int, new_items: int = 0, seed: int = 0) -> pd.DataFrame:
+    """Columns `item`, `title`, `category` and `brand` for a `shop_log` of so many items, and for some without events.
+
+    A category is an aisle, and each has its own brands.
+    """
+    random = np.random.default_rng(seed)
+    aisles = _aisle_count(items)
+    item = np.arange(max(1, items // aisles) * aisles + new_items)
+    goods = _GOODS.split()
+    names = [goods[number % len(goods)] + str(number // len(goods) or "") for number in range(aisles)]
+    category = pd.Series(names).take(item % aisles).reset_index(drop=True)
+    title = pd.Series(random.choice(_STYLES.split(), len(item))).str.capitalize() + " " + category
+    brand = "brand " + pd.Series(item % aisles * 4 + random.integers(4, size=len(item))).astype(str)
+    return pd.DataFrame({"item": item, "title": title, "category": category, "brand": brand})

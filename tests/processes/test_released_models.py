@@ -17,7 +17,7 @@ from yeanay_udfs.data.erasure import drop_users
 from yeanay_udfs.data.ids import IdRule
 
 pytestmark = pytest.mark.slow
-LATER = {"trending", "neighbours", "next_item", "graph_filter", "learned_blend"}
+LATER = {"trending", "neighbours", "next_item", "graph_filter", "learned_blend", "content"}
 LEFT_OUT = LATER if find_spec("torch") else LATER | {"neumf"}
 STORED = {name: settings for name, settings in MODELS.items() if name not in LEFT_OUT}
 SERVED = ["popularity", "als", "bpr", "ease", "blend", "item_knn", "item2vec", "svd", "buy_again", "baseline"]

@@ -137,7 +137,7 @@ class Recommend(Section):
 class Similar(Measure):
     k: ListLength = 20
     model: str | None = None
-    shrinkage: float = Field(default=25.0, ge=0)
+    shrinkage: float = Field(default=100.0, ge=0)
     within: Literal["user", "session"] = "user"
     """Whose likes, or which of them, count as going together."""
 

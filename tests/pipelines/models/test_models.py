@@ -17,6 +17,12 @@ def fitted(request, shop_data):
     return request.param, fit(request.param, shop_data.training)
 
 
+@pytest.fixture(scope="module")
+def likes(shop_data):
+    pairs = shop_data.training.to_frame().where("label = 'positive'").toPandas()
+    return pairs[["user_id", "item_id"]].astype({"item_id": str})
+
+
 def at_10(data, model, metric="ndcg"):
     return measure(data.training, data.holdouts, model, data.config.recommend, (10,))["test"][0.0].at(metric, 10).value
 
@@ -25,15 +31,19 @@ def test_every_type_is_under_contract():
     assert {settings.get("type", name) for name, settings in MODELS.items()} == set(MODEL_TYPES)
 
 
-def test_lists_are_whole_and_survive_storage(fitted, shop_data, tmp_path):
+def test_lists_are_whole_have_reasons_and_survive_storage(fitted, shop_data, likes, tmp_path):
     name, model = fitted
-    lists = lists_of(shop_data.training, model)
+    lists = lists_of(shop_data.training, model, because=2)
     check_lists(lists, shop_data.training)
+    reasons = lists.explode("because").rename(columns={"item_id": "listed", "because": "item_id"})
+    is_trend = reasons["item_id"] == "trending"
+    assert is_trend.all() if name in {"popularity", "trending", "buy_again", "baseline"} else is_trend.mean() < 0.3
+    assert len(reasons[~is_trend].merge(likes)) == (~is_trend).sum()
     assert (lists["source"] == "model").mean() > 0.95 or name == "buy_again"
     save_model(str(tmp_path), model, shop_data.training, {})
     assert {file.suffix for file in tmp_path.rglob("*.*")} == {".json", ".parquet"}
     pd.testing.assert_frame_equal(
-        lists_of(shop_data.training, load_model(str(tmp_path), shop_data, training=True)[0]), lists
+        lists_of(shop_data.training, load_model(str(tmp_path), shop_data, training=True)[0], because=2), lists
     )
 
 

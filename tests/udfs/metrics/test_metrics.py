@@ -23,7 +23,7 @@ def measured(history, held_out, scores, ks, ratings=None, blocked=None):
         ItemSide(as_catalogue(np.zeros(len(scores[0])), blocked), model),
     )
     (totals,) = measure_block(*sides, (holdout,), plan=Plan(ks[-1], (1, 0, -1)), ks=ks, with_auc=True)
-    return Measurement(ks, True, totals)
+    return Measurement(ks, frozenset({"category_diversity"}), totals)
 
 
 def values(measurement):

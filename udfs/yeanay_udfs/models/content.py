@@ -23,7 +23,7 @@ from yeanay_udfs.neighbours.nearest import Neighbours, best_by_vectors
 from yeanay_udfs.neighbours.products import best_of_product
 from yeanay_udfs.runtime.arrays import ABOVE_ZERO, Array, Csr, as_scipy, batches
 
-_PROFILE_TERMS = 48  # by which a profile's best items are looked for
+_PROFILE_TERMS = 128  # by which a profile's best items are looked for
 _SEARCHED_ENTRIES = 6000  # of the terms' lists of items, for one profile
 _ALL_SEARCHED_ENTRIES = 10**9  # for the similar items of a whole catalogue
 _STEPPING_STONES = 100
