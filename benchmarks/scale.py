@@ -34,7 +34,7 @@ def up_to_training(config: str) -> None:
         snapshot, _ = stages.label(context, now)
         stages.write_feedback(context, snapshot.dataset)
         feedback = snapshot.dataset.everything
-        scratch_folder = Path(context.executors.folder)
+        scratch_folder = Path(context.executors.scratch.folder)
         rounds = []
 
         def progress(_: int, figures: dict[str, float]) -> None:

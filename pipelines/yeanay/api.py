@@ -141,9 +141,9 @@ class Log:
         """A side table's settings, with a frame, given alone or as their `table`, saved to scratch storage."""
         settings = dict(section) if isinstance(section, Mapping) else {"table": section}
         frame = settings.pop("table", None)
-        if not isinstance(frame, DataFrame | pd.DataFrame):
+        if not hasattr(frame, "columns"):  # Spark 3.5 has no class that covers its classic and its Connect frames.
             return section
-        return settings | {"path": self._executors.save_frame(frame), "format": "parquet"}
+        return settings | {"path": self._executors.scratch.save_frame(frame), "format": "parquet"}
 
     def _store_side_tables(self) -> None:
         recommend = dict(self._settings.get("recommend") or {})
@@ -152,7 +152,7 @@ class Log:
 
     def _as_frame(self, rows: DataFrame | pd.DataFrame) -> DataFrame:
         if isinstance(rows, pd.DataFrame):
-            rows = self._executors.spark.read.parquet(hadoop_path(self._executors.save_frame(rows)))
+            rows = self._executors.spark.read.parquet(hadoop_path(self._executors.scratch.save_frame(rows)))
         return rows.toDF(*map(column_name, rows.columns))
 
     def _semantics(self) -> AbstractContextManager[None]:

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import accumulate
-from operator import add
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,6 +16,7 @@ from yeanay.common.errors import YeanayError
 from yeanay.common.settings import microseconds
 from yeanay.item_table import ItemTable
 from yeanay.spark.executors import Executors
+from yeanay.spark.versions import try_cast
 from yeanay_udfs.data.catalogue import Catalogue, ItemIds
 from yeanay_udfs.data.events import Events
 from yeanay_udfs.data.feedback import Rules
@@ -28,7 +28,7 @@ from yeanay_udfs.data.trends import HALF_LIVES, Trends, count_trends
 from yeanay_udfs.data.values import ValueKind, sum_values
 from yeanay_udfs.data.weights import Weighting, sum_like_weights
 from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, Array
-from yeanay_udfs.runtime.blocks import Blocks, Numbers, sum_arrays
+from yeanay_udfs.runtime.blocks import Blocks, Numbers
 from yeanay_udfs.runtime.tasks import bind
 
 Result = TypeVar("Result")
@@ -152,7 +152,7 @@ class Feedback(Origin):
     @cached_property
     def item_counts(self) -> Array:
         """Pairs by item and label, in the columns negative, unknown, positive."""
-        return self.resolved.part(ItemCounts).total(lambda block: block.counts)
+        return self.executors.total(self.resolved.part(ItemCounts), lambda block: block.counts)
 
     @property
     def item_likes(self) -> Array:
@@ -202,7 +202,7 @@ class Feedback(Origin):
         if not (recency and self.recency.half_life):
             return Weighting(self.confidence_scale, negatives)
         sums = self.executors.map(sum_like_weights, self.pairs, weighting=self.recency)
-        return self.recency._replace(scale=self._scale_for(sums.total(float)), negatives=negatives)
+        return self.recency._replace(scale=self._scale_for(self.executors.total(sums)), negatives=negatives)
 
     def _summarise(self, kind: ValueKind) -> Values:
         blocks = list(self.executors.map(sum_values, self.pairs, kind=kind).each())
@@ -250,7 +250,7 @@ class Feedback(Origin):
         first, last = self.span
         length = microseconds(window) if window else min(max((last - first) // 10, DAY), 28 * DAY)
         recent = self.executors.map(count_recent_positives, self.pairs, since=last - length, item_count=self.item_count)
-        return self._with_ties_broken(sum_arrays(recent))
+        return self._with_ties_broken(self.executors.total(recent))
 
     def trends(self, negatives: bool = True, half_lives: tuple[float, ...] = HALF_LIVES) -> Trends | None:
         """None in a log without times."""
@@ -268,7 +268,7 @@ class Feedback(Origin):
                 negatives=negatives,
                 item_count=self.item_count,
             )
-            return reduce(add, blocks.each())
+            return self.executors.total(blocks)
 
         return self.remember(("trends", negatives, half_lives), count)
 
@@ -320,7 +320,7 @@ class Feedback(Origin):
 
     def as_key(self, value: Column, name: str) -> Column:
         """A caller's `user_id` or `item_id`, in the form by which the log's were placed and numbered."""
-        return value.try_cast(key_type(self.id_types[name])).alias(name)
+        return try_cast(value, key_type(self.id_types[name])).alias(name)
 
     def with_id_types(self, rows: DataFrame) -> DataFrame:
         """Blocks hold ids as text; tables get them back as the log had them."""

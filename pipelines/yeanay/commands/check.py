@@ -76,7 +76,7 @@ def check(config: Config, spark: SparkSession | None = None) -> None:
         executors.verify()
         _ok("executors", f"import the kernels and share {warehouse.scratch}")
         try:
-            spark.range(1).write.format("delta").save(storage.hadoop_path(f"{executors.folder}/delta"))
+            spark.range(1).write.format("delta").save(storage.hadoop_path(f"{executors.scratch.folder}/delta"))
         except Exception as error:
             raise YeanayError(f"Spark cannot write Delta in {warehouse.scratch}: {first_line(error)}.") from error
         if config.catalog and not spark.catalog.databaseExists(config.catalog):

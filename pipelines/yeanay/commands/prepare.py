@@ -98,7 +98,7 @@ def _rank_with_caution(scratch: _Scratch, pairs: Pairs) -> None:
     state = scratch.stored(risk.finish_users(users))
     item_side = scratch.stored(ItemSide(_CATALOGUE, model, model))
     plan = Plan(k=1, excluded_labels=(), cautions=(0.0, 1.0), candidates=2)
-    measure_block(UserSide(pairs, state, state), item_side, (pairs,), plan=plan, ks=(1,), with_auc=True)
+    measure_block(UserSide(pairs, state, state), item_side, (pairs,), plan=plan, ks=(1,), auc_share=1.0)
 
 
 def _blend(scratch: _Scratch, pairs: Pairs) -> None:

@@ -167,6 +167,7 @@ class Serve(Section):
 
 class Tracking(Section):
     uri: str | None = None
+    registry_uri: str | None = None
     experiment: str | None = None
     registered_model: str | None = None
 

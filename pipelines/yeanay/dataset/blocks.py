@@ -1,11 +1,9 @@
 """The log, shuffled once into blocks of users. Every split and every model reads these blocks."""
 
-import math
 from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -21,9 +19,10 @@ from yeanay.dataset.window import within_window
 from yeanay.feedback import Feedback, Origin, Rehearsal, key_type
 from yeanay.ingest.labels import LABELS, interpret, is_usable, rule_table
 from yeanay.item_table import ItemTable
+from yeanay.spark.compute import count_blocks
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics
-from yeanay_udfs.data.catalogue import ItemIds, find_ids
+from yeanay_udfs.data.catalogue import ItemIds, find_ids, unite_ids
 from yeanay_udfs.data.events import Events, EventSummary, pack_events
 from yeanay_udfs.data.feedback import Numbering, Rules, resolve_pairs
 from yeanay_udfs.data.pairs import ItemCounts, Pairs, PairSummary
@@ -33,17 +32,9 @@ from yeanay_udfs.native.randomness import stream
 from yeanay_udfs.runtime.arrays import END_OF_TIME, POSITIVE, Array
 from yeanay_udfs.runtime.blocks import Blocks, OrNone
 
-_MOST_BLOCK_EVENTS = 10_000_000
-_FEWEST_BLOCK_EVENTS = 20_000
 _IDS = ("user_id", "item_id")
 _VALUES = ("rule", "confidence", "rating", "time", "session")
 _NO_IDS = pa.array([], pa.large_string())
-
-
-def default_partitions(events: int, cores: int) -> int:
-    """A block for each core, or as many rounds of them as keep a block within memory."""
-    rounds = math.ceil(events / (_MOST_BLOCK_EVENTS * cores))
-    return max(1, min(rounds * cores, events // _FEWEST_BLOCK_EVENTS))
 
 
 def _rules(config: Config, as_of: int) -> Rules:
@@ -51,12 +42,9 @@ def _rules(config: Config, as_of: int) -> Rules:
     return rule_table(config, as_of)._replace(is_rating=rating_rules(config), keeps_repeats=keeps_repeats)
 
 
-def _catalogue(blocks: Blocks[Events] | Blocks[EventParts]) -> pa.Array:
+def _catalogue(executors: Executors, blocks: Blocks[Events] | Blocks[EventParts]) -> pa.Array:
     """The ids of all the blocks' items, in text order."""
-    ids = _NO_IDS
-    for own in blocks.part(ItemIds).each():
-        ids = pc.unique(pa.concat_arrays([ids, own.ids]))
-    return ids.sort()
+    return unite_ids(executors.condense(blocks.part(ItemIds), unite_ids)).ids.sort()
 
 
 class Dataset:
@@ -80,7 +68,7 @@ class Dataset:
         self.rules = _rules(config, as_of)
         with log_semantics(executors.spark, config.input.timezone):
             id_types = {name: kind for name, kind in labelled.dtypes if name in _IDS}
-            ids = [F.col(name).try_cast(key_type(kind)).alias(name) for name, kind in id_types.items()]
+            ids = [F.col(name).cast(key_type(kind)).alias(name) for name, kind in id_types.items()]
             rows = labelled.select(*ids, *(name for name in _VALUES if name in labelled.columns))
             packed = executors.by_user(pack_events, rows, partitions, as_of=as_of)
         self.events = packed.part(Events)
@@ -123,8 +111,10 @@ class Dataset:
         if config.window:
             usable = within_window(usable, _rules(config, as_of))
         count = events.count()
-        partitions = partitions or config.partitions or default_partitions(count, executors.cores)
+        partitions = partitions or config.partitions or count_blocks(count, executors.compute)
         item_table = read_items(executors, config, dict(usable.dtypes)["item_id"])
+        if not config.partitions:
+            executors = executors.for_rows(count)
         dataset = cls(executors, usable, config, as_of, partitions, item_table)
         dataset.left_out = count - dataset.held_back - int(dataset.rule_counts.sum())
         return dataset
@@ -236,7 +226,7 @@ class Dataset:
         """Its catalogue is as it was then, so that not even an item's existence leaks from later."""
         key = (cuts.training_end, cuts.turn)  # So the training split is also the final fit's newest rehearsal.
         if key not in self._pasts:
-            item_ids = _catalogue(self._split(cuts))
+            item_ids = _catalogue(self.executors, self._split(cuts))
             new_ids = self._new_ids(item_ids, cuts.training_end if self._by == "time" else None)
             self._pasts[key] = self._feedback(item_ids, new_ids, cuts, TRAIN)
         return self._pasts[key]
@@ -265,7 +255,7 @@ class Dataset:
 
     @cached_property
     def _item_ids(self) -> pa.Array:
-        return _catalogue(self.events)
+        return _catalogue(self.executors, self.events)
 
     @cached_property
     def _barred_ids(self) -> pa.Array:

@@ -1,6 +1,6 @@
 """Which items may be recommended."""
 
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,9 @@ from yeanay.config.schema import Config
 from yeanay.ingest.sources import read_lookup
 from yeanay.item_table import ItemTable
 from yeanay.spark.executors import Executors
+from yeanay.spark.versions import to_arrow
 from yeanay_udfs.data.catalogue import ItemIds
-from yeanay_udfs.data.events import Events, first_times
+from yeanay_udfs.data.events import Events, earliest, first_times
 from yeanay_udfs.runtime.arrays import END_OF_TIME, Array
 from yeanay_udfs.runtime.blocks import Blocks
 
@@ -30,7 +31,7 @@ class BusinessRules:
         if self._settings.available is None:
             return None
         listed = read_lookup(self._executors, self._settings.available, "recommend.available", self._id_rule)
-        return listed.distinct().toArrow()["item"].combine_chunks().cast(pa.large_string())
+        return to_arrow(listed.distinct())["item"].combine_chunks().cast(pa.large_string())
 
     def require_available(self, log_ids: pa.Array) -> None:
         known = pa.concat_arrays([log_ids, self._item_table.ids]) if self._item_table else log_ids
@@ -53,7 +54,7 @@ class BusinessRules:
         if not self._settings.max_item_age:
             return np.zeros(len(item_ids), bool)
         found = self._executors.map(first_times, events, self._executors.share(ItemIds(item_ids)), since=since)
-        first = reduce(np.minimum, found.each())
+        first = earliest(self._executors.condense(found, earliest))
         if self._item_table:
             first = np.minimum(first, self._item_table.added[self._item_table.rows_of(item_ids)])
         is_too_old: Array = (first < now - microseconds(self._settings.max_item_age)) | (first == END_OF_TIME)

@@ -15,13 +15,14 @@ from yeanay.config.sources import Items
 from yeanay.ingest.ids import id_text, with_ids
 from yeanay.ingest.sources import read_source
 from yeanay.item_table import ItemTable
+from yeanay.spark.compute import count_blocks
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics
+from yeanay.spark.versions import try_cast
 from yeanay_udfs.data.ids import IdRule
 from yeanay_udfs.data.item_table import ITEM, pack_items
 
 _BLOCK_ITEMS = 250_000
-_FEWEST_BLOCK_ITEMS = 20_000
 _NUMBER_LIST = r"^\s*\[[\s\d.,eE+-]*\d[\s\d.,eE+-]*\]\s*$"  # as JSON and NumPy write one
 _VECTOR_TYPES = ("array<float>", "array<double>", "array<decimal", "vector")
 _SAMPLE_ROWS = 1000
@@ -101,7 +102,7 @@ def _read_blocks(executors: Executors, source: Items, config: Config, id_type: s
     texts = tuple(name for name in names if name not in (ITEM, "added", *vectors))
 
     written = F.col(ITEM).cast("string")
-    values = {"written": written, ITEM: F.col(ITEM).try_cast(id_type).cast("string")}
+    values = {"written": written, ITEM: try_cast(F.col(ITEM), id_type).cast("string")}
     values |= {name: _as_text(F.col(name), kinds[name], text_rule) for name in texts}
     problems = {f"The item ITEM of items cannot be one of the log's, whose ids are of type {id_type}.": F.isnull(ITEM)}
     for name, own_name in vectors.items():
@@ -122,7 +123,8 @@ def _read_blocks(executors: Executors, source: Items, config: Config, id_type: s
     rows = rows.select(*(value.alias(name) for name, value in values.items()))
 
     count = _require_sound_values(rows, problems, vectors)
-    blocks = max(math.ceil(count / _BLOCK_ITEMS), min(executors.cores, count // _FEWEST_BLOCK_ITEMS))
+    blocks = max(math.ceil(count / _BLOCK_ITEMS), count_blocks(count, executors.compute))
+    executors = executors.for_rows(count)
     rows = rows.drop("written", "has_date")
     return ItemTable(executors, executors.by_key(pack_items, rows, ITEM, blocks, texts=texts, vectors=tuple(vectors)))
 

@@ -12,7 +12,7 @@ from yeanay_udfs.data.events import Events, count_times
 from yeanay_udfs.data.splits import Cuts, SplitBy
 from yeanay_udfs.data.times import DAY, Calendar, Span, find_span
 from yeanay_udfs.runtime.arrays import Array
-from yeanay_udfs.runtime.blocks import Blocks, sum_arrays
+from yeanay_udfs.runtime.blocks import Blocks
 
 _EDGES = 2**16
 _HORIZONS = np.append(
@@ -31,7 +31,7 @@ def _time_reaching(executors: Executors, events: Blocks[Events], counts: list[in
     bounds = [(extent.first - 1, extent.last)] * len(counts)
     while any(high - low > 1 for low, high in bounds):
         edges = np.array([_edges(low, high) for low, high in bounds])
-        reached = sum_arrays(executors.map(count_times, events, edges=edges))
+        reached = executors.total(executors.map(count_times, events, edges=edges))
         places = [max(1, int(np.searchsorted(row, count))) for row, count in zip(reached, counts, strict=True)]
         bounds = [(int(row[place - 1]), int(row[place])) for row, place in zip(edges, places, strict=True)]
     return [high for _, high in bounds]
@@ -65,7 +65,7 @@ def find_cuts(executors: Executors, events: Blocks[Events], split: Split, calend
             return min(end, last) - microseconds(size)
         if not size:
             return end
-        left = sum_arrays(executors.map(count_times, events, edges=np.array([end])))[0]
+        left = executors.total(executors.map(count_times, events, edges=np.array([end])))[0]
         return _time_reaching(executors, events, [int(left) - round(size * total)], extent)[0]
 
     validation_end = cut_before(extent.last, test)
@@ -78,7 +78,7 @@ def find_horizon(executors: Executors, events: Blocks[Events], is_like: Array, l
     It is narrowed where it would hold more than a quarter of them, so that there is a past to learn from.
     """
     edges = last - np.append(_HORIZONS, 0)
-    *earlier, total = sum_arrays(executors.map(count_times, events, edges=edges, rules=is_like))
+    *earlier, total = executors.total(executors.map(count_times, events, edges=edges, rules=is_like))
     held = total - np.array(earlier)
     is_enough = (_HORIZONS >= DAY) & (held >= min(_ENOUGH_LIKES, total / 10))
     fewest = held[held > 0].min(initial=total)  # Many likes may share the last time, as where times are dates.

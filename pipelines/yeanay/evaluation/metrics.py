@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 
 import numpy as np
 
@@ -12,9 +10,12 @@ from yeanay.config.schema import Recommend
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted
 from yeanay.scoring.ranking import item_side, make_plan, user_sides
-from yeanay_udfs.metrics.at_k import AT_K, BANDS, WITH_AUC, WITH_LABEL, WITH_POSITIVE, Totals, measure_block
+from yeanay_udfs.metrics.at_k import AT_K, BANDS, WITH_AUC, WITH_LABEL, WITH_POSITIVE, Totals, add_totals, measure_block
 from yeanay_udfs.runtime.arrays import GROUPS, Array
 from yeanay_udfs.runtime.blocks import AllOf
+
+# AUC takes every item's score, so on a large log it is measured on a sample of the users.
+_AUC_SCORES, _FEWEST_AUC_USERS = 10**8, 1000
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,10 @@ def measure(
     items = executors.share(item_side(training, model, risk))
     held = AllOf(tuple(holdout.pairs for holdout in holdouts.values()))
     plan = make_plan(settings, ks[-1], cautions)
-    blocks = executors.map(measure_block, users, items, held, plan=plan, ks=ks, with_auc=with_auc)
-    by_split = reduce(lambda summed, block: tuple(map(add, summed, block)), blocks.each())
+    held_users = sum(holdout.user_count for holdout in holdouts.values())
+    auc_share = with_auc * max(_AUC_SCORES / training.item_count, _FEWEST_AUC_USERS) / max(held_users, 1)
+    blocks = executors.map(measure_block, users, items, held, plan=plan, ks=ks, auc_share=auc_share)
+    by_split = add_totals(executors.condense(blocks, add_totals))
     executors.release(blocks, items)
     applies = {"graded_ndcg": "rating" in training.roles, "category_diversity": training.has_categories}
     left_out = frozenset(name for name in applies if not applies[name])

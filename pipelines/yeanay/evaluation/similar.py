@@ -7,7 +7,6 @@ from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted
 from yeanay.models.similarity import SimilarItems, collect_neighbours
 from yeanay_udfs.metrics.next_like import count_next_likes
-from yeanay_udfs.runtime.blocks import sum_arrays
 
 
 def find_similar(feedback: Feedback, settings: Similar, model: Fitted | None = None) -> SimilarItems:
@@ -31,7 +30,7 @@ def next_like_rates(dataset: Dataset, settings: Similar, model: Fitted | None = 
     rates = {}
     for split, held in dataset.holdouts.items():
         counted = executors.map(count_next_likes, training.pairs, held.pairs, neighbours, item_count=item_count)
-        hits, users = sum_arrays(counted)
+        hits, users = executors.total(counted)
         if users.any():
             rates[split] = mean_of_groups(hits, users, (0, 1))
     executors.release(neighbours)

@@ -21,6 +21,7 @@ from yeanay.ingest.plan import Overlap, Plan, Scope
 from yeanay.ingest.repeats import Stored, export_of, is_in_doubt, repeating_each_other, repeating_stored
 from yeanay.ingest.schemas import union
 from yeanay.spark.executors import Executors
+from yeanay.spark.versions import from_arrow, to_arrow
 
 _SAMPLE_ROWS = 200_000
 
@@ -87,7 +88,7 @@ class Comparison:
 
     @cached_property
     def _sample(self) -> pd.DataFrame:
-        sample = self._sampled(self._new).toArrow().to_pandas()
+        sample = to_arrow(self._sampled(self._new)).to_pandas()
         return sample.assign(export=sample["source"].map(self._exports))
 
     def _present(self) -> DataFrame:
@@ -105,10 +106,10 @@ class Comparison:
         fullest = repeats.groupBy(KEY, export).count().groupBy(KEY).agg(F.max("count").alias("fullest"))
         lacking = (F.col("fullest") - F.coalesce(COUNT, F.lit(0))).alias(COUNT)
         counts = fullest.join(count_keys(ordinary), KEY, "left").select(KEY, lacking)
-        return self.executors.stash(ordinary.union(take(repeats, counts, _raw(SOURCE))))
+        return self.executors.scratch.stash(ordinary.union(take(repeats, counts, _raw(SOURCE))))
 
     def _in_sample(self, rows: DataFrame, name: str) -> DataFrame:
-        values = self.executors.spark.createDataFrame(pa.table({name: self._sample[name].unique()}))
+        values = from_arrow(self.executors.spark, pa.table({name: self._sample[name].unique()}))
         return rows.join(F.broadcast(values), name, "left_semi")
 
     def _at_sampled_times(self, stored: DataFrame) -> DataFrame:
@@ -116,7 +117,7 @@ class Comparison:
         if "time" not in self._sample:
             return stored
         log = interpret(stored, self.config, check_times=False)
-        return self.executors.stash(self._in_sample(log, "time").select(f"{RAW}.*"))
+        return self.executors.scratch.stash(self._in_sample(log, "time").select(f"{RAW}.*"))
 
     def _repeating_stored(self, stored: DataFrame) -> set[str]:
         """The exports whose rows are added only where `events` lacks them."""
@@ -126,7 +127,7 @@ class Comparison:
         if not in_doubt or self._sample.empty:
             return known
         old = self._sampled(self._identified(self._at_sampled_times(stored)))
-        found = self._in_sample(old, "key").groupBy("key").count().toArrow().to_pandas()
+        found = to_arrow(self._in_sample(old, "key").groupBy("key").count()).to_pandas()
         if found.empty:
             return known
         rows: dict[str, float] = defaultdict(float)
@@ -139,7 +140,7 @@ class Comparison:
         origins = [row[0] for row in half_lines.select(ORIGIN).collect()]
         candidates = self._identified(stored.where(F.col(ORIGIN).isin(origins)))
         found = take(candidates, count_keys(self._identified(half_lines).where(IS_USABLE)), _raw(BATCH).desc())
-        return self.executors.stash(found.select(f"{RAW}.*"))
+        return self.executors.scratch.stash(found.select(f"{RAW}.*"))
 
     def _replaced(self, old: DataFrame, present: DataFrame, differences: DataFrame, scope: Scope) -> DataFrame:
         """The stored rows that tonight's lack, within the scope. Those that the config cannot use are left alone."""
@@ -155,7 +156,7 @@ class Comparison:
             old = old.join(corrected, _part("event_id") == F.col("corrected"), "left")
             in_scope |= F.col("corrected").isNotNull()
         replaced = take(old.where(F.col(IS_USABLE) & in_scope), differences, _raw(BATCH).desc())
-        return self.executors.stash(replaced.select(f"{RAW}.*"))
+        return self.executors.scratch.stash(replaced.select(f"{RAW}.*"))
 
     def _without_redeliveries(self, added: DataFrame, kept: DataFrame | None) -> DataFrame:
         """One row for each event id that `events` lacks, and all those without an id."""
@@ -177,7 +178,9 @@ class Comparison:
         old = self._identified(stored)
         repeats = present.where(self._is_from(repeating))
         differences = surplus(old, repeats)
-        differences = self.executors.stash(differences if self.plan.replace else differences.where(F.col(COUNT) < 0))
+        differences = self.executors.scratch.stash(
+            differences if self.plan.replace else differences.where(F.col(COUNT) < 0)
+        )
         lacking = take(repeats, differences.withColumn(COUNT, -F.col(COUNT)), _raw(SOURCE))
         added = present.where(~self._is_from(repeating)).union(lacking)
         return added, self._replaced(old, present, differences, self.plan.replace) if self.plan.replace else None
@@ -203,7 +206,7 @@ class Comparison:
             added = self._without_redeliveries(added, kept)
         rows, added_count = self.staged, staged_count
         if added is not self._new:
-            rows = self.executors.stash(added.select(f"{RAW}.*"))
+            rows = self.executors.scratch.stash(added.select(f"{RAW}.*"))
             added_count = rows.count()
         if not removed:
             return Change(rows, added_count)

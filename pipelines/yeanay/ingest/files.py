@@ -19,6 +19,7 @@ from yeanay.ingest.listing import folder_columns
 from yeanay.ingest.reading import FILLER, Frame, Reading, provenance, stored_columns
 from yeanay.ingest.scanning import PlannedFiles, spark_options
 from yeanay.ingest.view import working
+from yeanay.spark.versions import file_name, from_arrow
 from yeanay_udfs.data.input_files import Copy
 from yeanay_udfs.data.records import LONGEST_RECORD
 from yeanay_udfs.runtime import storage
@@ -82,8 +83,8 @@ def _with_file_values(rows: DataFrame, values: dict[str, list[str | None]]) -> t
     table = {_COPY: pa.array([path.rpartition("/")[2] for path in values])}
     for position, by_copy in enumerate(zip(*values.values(), strict=True)):
         table[working(f"of file {position}")] = pa.array(by_copy, pa.string())
-    by_copy_name = F.broadcast(rows.sparkSession.createDataFrame(pa.table(table)))
-    named = rows.withColumn(_COPY, rows.metadataColumn("_metadata")["file_name"])
+    by_copy_name = F.broadcast(from_arrow(rows.sparkSession, pa.table(table)))
+    named = rows.withColumn(_COPY, file_name(rows))
     return named.join(by_copy_name, _COPY), [column(name) for name in table if name != _COPY]
 
 

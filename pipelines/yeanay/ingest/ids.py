@@ -9,6 +9,7 @@ from pyspark.sql.types import DataType, DecimalType, DoubleType, FloatType, Inte
 
 from yeanay.common.columns import column
 from yeanay.common.errors import YeanayError
+from yeanay.spark.versions import try_cast
 from yeanay_udfs.data.ids import FIRST_INEXACT, PADDING, WITH_EXPONENT, WITH_POINT, IdRule
 
 
@@ -28,7 +29,7 @@ def unless_missing(text: Column, missing_words: Sequence[str]) -> Column:
 
 
 def _without_point(text: Column) -> Column:
-    number = text.try_cast("double")
+    number = try_cast(text, "double")
     is_whole = (number == F.rint(number)) & (F.abs(number) < FIRST_INEXACT[8])
     return (
         F.when(~text.contains("."), text)

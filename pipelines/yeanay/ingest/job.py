@@ -147,12 +147,14 @@ def _stage(
         warehouse.replace("events", accepted)
         accepted = warehouse.read("events")
     else:
-        accepted = executors.stash(accepted)
+        accepted = executors.scratch.stash(accepted)
     accepted_rows = sorting.count_by_source(accepted, list(reading.plan.add))
     # Where every line was accepted, the input need not be parsed again to find the others.
     if reading.row_counts and all(accepted_rows[uri] == count.most for uri, count in reading.row_counts.items()):
         return Staged(accepted, accepted_rows, sorting.nothing_left_out(log))
-    return Staged(accepted, accepted_rows, sorting.count_left_out(executors.stash(sorting.unaccepted_rows(log))))
+    return Staged(
+        accepted, accepted_rows, sorting.count_left_out(executors.scratch.stash(sorting.unaccepted_rows(log)))
+    )
 
 
 def _compare(

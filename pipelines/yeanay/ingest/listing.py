@@ -7,8 +7,6 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from pyarrow import fs
-
 from yeanay.common.columns import column_name
 from yeanay.common.errors import YeanayError
 from yeanay.config.sources import Source
@@ -63,9 +61,8 @@ def list_files(source: Source) -> dict[str, Listed]:
     is_chosen = _chooser(source)
     filesystem, root = storage.locate(fixed)
     top = filesystem.get_file_info(root)
-    everything_below = fs.FileSelector(root, allow_not_found=True, recursive=True)
     found = {}
-    for entry in [top] if top.is_file else filesystem.get_file_info(everything_below):
+    for entry in [top] if top.is_file else storage.list_entries(fixed, recursive=True):
         parts = [part for part in entry.path[len(root) :].split("/") if part]
         if len(parts) < len(patterns) or not all(map(_matches, parts, patterns)):
             continue

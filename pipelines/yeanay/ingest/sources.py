@@ -12,7 +12,7 @@ from yeanay.ingest.files import read_files
 from yeanay.ingest.ids import with_ids
 from yeanay.ingest.ledger import Ledger
 from yeanay.ingest.listing import list_files, may_be_empty
-from yeanay.ingest.plan import Mode
+from yeanay.ingest.plan import Mode, files_to_scan
 from yeanay.ingest.reading import FILLER, Reading
 from yeanay.ingest.scanning import Scanner
 from yeanay.ingest.schemas import union
@@ -21,6 +21,8 @@ from yeanay.spark.executors import Executors
 from yeanay.store.warehouse import delta_sql_name
 from yeanay_udfs.data.ids import IdRule
 from yeanay_udfs.runtime import storage
+
+_ROW_BYTES = 100  # about
 
 
 def open_source(
@@ -42,7 +44,9 @@ def open_source(
         listing = list_files(source)
         if not listing and not (ledger.batch and may_be_empty(path)):
             raise YeanayError(f"{key}.path {path} {'is empty' if storage.exists(path) else 'matches no file'}.")
-        scanner = Scanner(source, listing, executors.new_folder, executors.run_each, preview)
+        new_bytes = sum(listing[uri].size for uri in files_to_scan(ledger, listing, mode))
+        run_each = executors.for_rows(new_bytes // _ROW_BYTES).run_each
+        scanner = Scanner(source, listing, executors.scratch.new_folder, run_each, preview)
         reading = read_files(executors.spark, source, scanner.plan(ledger, mode, history))
     except (AnalysisException, OSError, pa.ArrowException) as error:
         raise YeanayError(f"Cannot read {key} {source.table or path}: {first_line(error)}.") from error

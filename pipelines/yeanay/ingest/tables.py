@@ -11,6 +11,7 @@ from yeanay.config.sources import History
 from yeanay.ingest.ledger import Ledger, SeenTable
 from yeanay.ingest.plan import Commit, Mode, TableChange, appended_spans, plan_table, table_origin
 from yeanay.ingest.reading import Frame, Reading, provenance, stored_columns
+from yeanay.spark.versions import file_name
 from yeanay.store.warehouse import last_version
 
 # Past this many runs of appends between compactions, reading everything is quicker.
@@ -61,7 +62,7 @@ def _appended(spark: SparkSession, sql_name: str, before: SeenTable, now: SeenTa
             files = _file_names(rows)
             if not old_files <= files:
                 return None
-            is_new = rows.metadataColumn("_metadata")["file_name"].isin(sorted(files - old_files))
+            is_new = file_name(rows).isin(sorted(files - old_files))
             found.append(rows.where(is_new))
     except PySparkException:  # Time travel has ended for these versions.
         return None

@@ -11,6 +11,7 @@ from yeanay.common.columns import column, column_name
 from yeanay.config.schema import Config
 from yeanay.ingest.expressions import checked, number_columns, quoted_in, tested_for_null, words_in
 from yeanay.ingest.ids import unless_missing
+from yeanay.spark.versions import try_cast
 
 ID_ROLES = ("user", "item", "event_id", "session")
 _FLOAT_MAX = 3e38
@@ -31,7 +32,7 @@ def working(name: str) -> str:
 def as_number(text: Column) -> Column:
     """NULL where the text is no number."""
     with_point = F.when(text.rlike(_DECIMAL_COMMA), F.translate(text, ",", "."))
-    return F.coalesce(text.try_cast("double"), with_point.try_cast("double"))
+    return F.coalesce(try_cast(text, "double"), try_cast(with_point, "double"))
 
 
 def not_finite(number: Column) -> Column:

@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from yeanay.common.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, Fitted, Progress, Range, Rank, WeightedModel, no_progress
+from yeanay.spark.versions import to_arrow
 from yeanay_udfs.models import als
 from yeanay_udfs.models.factors import UserVectors
 from yeanay_udfs.models.ridge import Ridge
@@ -76,8 +77,8 @@ class Als(WeightedModel):
             checkpointInterval=_CHECKPOINT_INTERVAL,
         )
         # MLlib first peeks at one row, which would cut a Python worker off in mid-stream.
-        model = estimator.fit(executors.stash(ratings))
-        vectors = als.place_vectors(model.itemFactors.toArrow(), feedback.item_count, self.rank)
+        model = estimator.fit(executors.scratch.stash(ratings))
+        vectors = als.place_vectors(to_arrow(model.itemFactors), feedback.item_count, self.rank)
         # Every block gets a row, so that one whose users have no ratings still gets its zero vectors.
         stand_ins = F.explode(F.lit([block - stride for block in feedback.pairs.numbers])).alias("id")
         factors = model.userFactors.unionByName(executors.spark.range(1).select(stand_ins), allowMissingColumns=True)

@@ -75,7 +75,7 @@ class Model(Section):
         return {key: bounds for key, bounds in self.search.items() if uses_negatives or not _OF_NEGATIVES.search(key)}
 
     def unmet_need(self, roles: set[str]) -> str | None:
-        """Why these settings cannot work here, with these `input.columns` and maybe `items`; it follows the model's name."""
+        """Why these settings cannot work with these `input.columns` and maybe `items`; it follows the model's name."""
         return None
 
     def has_evidence(self, feedback: Feedback) -> bool:

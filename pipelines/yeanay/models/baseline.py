@@ -31,6 +31,6 @@ class Baseline(Model):
             fits = executors.map(
                 fit_user_biases, feedback.pairs, shared, kind=feedback.target, mean=mean, prior=self.prior
             )
-            sizes, sums = fits.part(ItemResiduals).total(lambda block: block.sums)
+            sizes, sums = executors.total(fits.part(ItemResiduals), lambda block: block.sums)
             bias = (sums / (sizes + self.prior)).astype(np.float32)
         return Fitted(BaselineModel(mean, bias, sizes), fits.part(UserBiases))

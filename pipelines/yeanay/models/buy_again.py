@@ -7,7 +7,6 @@ import numpy as np
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted, Model, Progress, no_progress
 from yeanay_udfs.models.buy_again import BuyAgainModel, count_returns
-from yeanay_udfs.runtime.blocks import sum_arrays
 
 _PRIOR_USERS = 3  # An item's rate of returns starts at the log's, with the weight of so many users.
 
@@ -20,7 +19,9 @@ class BuyAgain(Model):
         return feedback.allows_repeats
 
     def fit(self, feedback: Feedback, seed: int, progress: Progress = no_progress) -> Fitted:
-        returns = sum_arrays(feedback.executors.map(count_returns, feedback.pairs, item_count=feedback.item_count))
+        returns = feedback.executors.total(
+            feedback.executors.map(count_returns, feedback.pairs, item_count=feedback.item_count)
+        )
         likes = feedback.item_likes
         usual_rate = (returns.sum() + 1) / (likes.sum() + 1)
         rates = (returns + _PRIOR_USERS * usual_rate) / (likes + _PRIOR_USERS)

@@ -35,8 +35,8 @@ def _weighted_terms(feedback: Feedback, table: ItemTable, seed: int) -> scipy.sp
     counted = executors.map(
         count_sharing, feedback.pairs, shared, term_count=terms.shape[1], share=share, seed=stream(seed, 2)
     )
-    likes = np.pad(counted.total(lambda own: own.likes), (0, len(feedback.new_item_ids)))
-    sharing = Sharing(counted.total(lambda own: own.together), likes)
+    likes = np.pad(executors.total(counted, lambda own: own.likes), (0, len(feedback.new_item_ids)))
+    sharing = Sharing(executors.total(counted, lambda own: own.together), likes)
     executors.release(shared, counted)
     terms.data *= weigh_terms(terms, sharing)[terms.indices]
     items = row_of_each(terms.indptr)

@@ -9,7 +9,6 @@ from yeanay.feedback import Feedback
 from yeanay.models.base import Epochs, EvidenceModel, Fitted, Progress, Range, Rank, no_progress
 from yeanay_udfs.models import graph_filter
 from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, Array
-from yeanay_udfs.runtime.blocks import sum_arrays
 
 _HIGHEST_RANK, _LOWEST_RANK = 512, 32
 _ROWS_A_DIRECTION = 16
@@ -66,7 +65,7 @@ class GraphFilter(EvidenceModel):
         def multiply(basis: Array) -> Array:
             shared = executors.share(basis)
             terms = executors.map(graph_filter.gram_product, rows, shared)
-            product = np.array(sum_arrays(terms))
+            product = np.array(executors.total(terms))
             executors.release(shared, terms)
             return product
 

@@ -11,7 +11,7 @@ from yeanay_udfs.data.timelines import Evidence
 from yeanay_udfs.models.graph import GraphModel
 from yeanay_udfs.neighbours import links
 from yeanay_udfs.neighbours.matrix import Matrix
-from yeanay_udfs.runtime.blocks import Blocks, Inbox, Numbers
+from yeanay_udfs.runtime.blocks import Blocks, Numbers
 
 _MOST_LINKS, _MOST_OTHER_LINKS, _FEWEST_LINKS = 300, 100, 20
 # A large log gets fewer links: these bound their number times the items, and times the likes.
@@ -88,9 +88,8 @@ class NextItem(Model):
         count = feedback.item_blocks
         sent = executors.map(links.send_steps, feedback.pairs, item_blocks=count)
         likes = executors.share(feedback.item_likes)
-        found = executors.map(
-            links.link_by_steps, Numbers.up_to(count), Inbox(sent, count), likes, item_blocks=count, k=k
-        )
+        with executors.exchange(sent, count) as shares:
+            found = executors.map(links.link_by_steps, Numbers.up_to(count), shares, likes, item_blocks=count, k=k)
         executors.release(sent, likes)
         model = GraphModel(
             *collect_neighbours(feedback, found, k),

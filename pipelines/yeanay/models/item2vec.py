@@ -10,6 +10,7 @@ from yeanay.common.errors import YeanayError
 from yeanay.feedback import Feedback
 from yeanay.models.base import BlockModel, Epochs, Fitted, Progress, Range, Rank, no_progress
 from yeanay.models.training import train_rounds
+from yeanay.spark.versions import to_arrow
 from yeanay_udfs.models import item2vec, sgd
 from yeanay_udfs.models.als import place_vectors
 from yeanay_udfs.models.item2vec import Item2VecModel, Sequences
@@ -71,7 +72,7 @@ class Item2Vec(BlockModel):
         words = estimator.fit(sentences).getVectors()
         features = vector_to_array(F.col("vector"), "float32")
         found = words.select(F.col("word").cast("int").alias("id"), features.alias("features"))
-        return place_vectors(found.toArrow(), feedback.item_count, self.rank)
+        return place_vectors(to_arrow(found), feedback.item_count, self.rank)
 
     def negative_sampling(self, feedback: Feedback, data: Blocks[Sequences], seed: int, progress: Progress) -> Array:
         """The input vectors. An item that no sample reached gets zeros."""

@@ -14,7 +14,7 @@ from yeanay_udfs.models.item_knn import ItemKnnModel
 from yeanay_udfs.models.user_knn import UserKnnModel, Voters, make_shortlists
 from yeanay_udfs.neighbours.voting import Voting, ask_items, collect_answers, vote_by_items, vote_by_users
 from yeanay_udfs.runtime.arrays import Array
-from yeanay_udfs.runtime.blocks import Blocks, Inbox, Numbers
+from yeanay_udfs.runtime.blocks import Blocks, Numbers
 
 _TOO_SPARSE = 0.995
 
@@ -66,8 +66,10 @@ class ItemKnn(Knn):
         asked = executors.map(
             ask_items, Numbers(queries.numbers), queries, offsets=feedback.user_offsets, item_blocks=count
         )
-        answers = executors.map(vote_by_items, Numbers.up_to(count), Inbox(asked, count), voting=voting)
-        return executors.map(collect_answers, queries, Inbox(answers, feedback.partitions))
+        with executors.exchange(asked, count) as questions:
+            answered = executors.map(vote_by_items, Numbers.up_to(count), questions, voting=voting)
+        with executors.exchange(answered, feedback.partitions) as answers:
+            return executors.map(collect_answers, queries, answers)
 
 
 class UserKnn(Knn):

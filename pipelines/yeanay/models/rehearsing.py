@@ -47,7 +47,7 @@ def _make_examples(
     """This rehearsal's part of the table, where there are `count` rehearsals."""
     known, later = rehearsal
     executors = known.executors
-    learners = max(executors.map(count_learners, known.pairs, later.pairs, negatives=negatives).total(int), 1)
+    learners = max(executors.total(executors.map(count_learners, known.pairs, later.pairs, negatives=negatives)), 1)
     chosen = min(learners, _MOST_USERS // count)
     items = executors.share(ItemSide(known.catalogue.read(), blend.items))
     blocks = executors.map(

@@ -19,7 +19,7 @@ from yeanay_udfs.neighbours import similarity
 from yeanay_udfs.neighbours.matrix import Matrix, item_matrix, send_sessions, send_to_items, user_matrix
 from yeanay_udfs.neighbours.nearest import Neighbours, nearest, nearest_vectors, similar_rows
 from yeanay_udfs.runtime.arrays import Array
-from yeanay_udfs.runtime.blocks import Blocks, Inbox, Numbers, OrNone, Outbox
+from yeanay_udfs.runtime.blocks import Blocks, Numbers, OrNone, Outbox
 from yeanay_udfs.runtime.tasks import bind
 
 Side = Literal["items", "users"]
@@ -43,9 +43,9 @@ def matrix_by_item(feedback: Feedback, sent: Blocks[Outbox[ItemShare]]) -> Block
     """Join what the user blocks have sent to each item block, and release it."""
     executors = feedback.executors
     count = feedback.item_blocks
-    matrix = executors.map(
-        item_matrix, Numbers.up_to(count), Inbox(sent, count), item_count=feedback.item_count, item_blocks=count
-    )
+    with executors.exchange(sent, count) as shares:
+        inputs = (Numbers.up_to(count), shares)
+        matrix = executors.map(item_matrix, *inputs, item_count=feedback.item_count, item_blocks=count)
     executors.release(sent)
     return matrix
 

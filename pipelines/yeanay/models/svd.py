@@ -12,7 +12,7 @@ from yeanay.models.similarity import Values
 from yeanay_udfs.data.values import ValueKind, sum_by_item
 from yeanay_udfs.models import svd
 from yeanay_udfs.runtime.arrays import Array
-from yeanay_udfs.runtime.blocks import Blocks, sum_arrays
+from yeanay_udfs.runtime.blocks import Blocks
 
 _EXTRA_VECTORS = 16
 
@@ -69,7 +69,7 @@ class Svd(BlockModel):
             blocks = feedback.executors.map(
                 sum_by_item, feedback.pairs, kind=kind, scale=scale, item_count=feedback.item_count
             )
-            counts, sums = sum_arrays(blocks)
+            counts, sums = feedback.executors.total(blocks)
             fill = np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum() / max(counts.sum(), 1))
         return svd.Filling(fill, kind, self.fill == "user_mean", scale)
 
@@ -84,7 +84,7 @@ class Svd(BlockModel):
             basis: Array = np.linalg.qr(product)[0]
             shared = executors.share(basis)
             terms = executors.map(svd.gram_times, feedback.pairs, filling, shared)
-            product = sum_arrays(terms)
+            product = feedback.executors.total(terms)
             executors.release(shared, terms)
             squares, rotation = np.linalg.eigh(basis.T @ product)
             progress(self.epochs, {"explained_squares": float(squares[-rank:].sum())})
@@ -97,7 +97,7 @@ class Svd(BlockModel):
         shared = executors.share(filling)
         if self.solver == "full" or self.rank is None:
             terms = executors.map(svd.gram, feedback.pairs, shared)
-            squares, vectors = np.linalg.eigh(sum_arrays(terms))
+            squares, vectors = np.linalg.eigh(feedback.executors.total(terms))
             executors.release(terms)
         else:
             squares, vectors = self._iterate(feedback, shared, self.rank, seed, progress)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from yeanay_udfs.models.alternating import Routed, Solver, UserRows, UserSums, g
 from yeanay_udfs.models.factors import Factors, UserVectors, keep_vectors
 from yeanay_udfs.models.sampling import Histories
 from yeanay_udfs.models.sgd import Data, ItemChange, Parameters, Settings, Trainer
-from yeanay_udfs.runtime.blocks import Blocks, Inbox, Numbers, OrNone
+from yeanay_udfs.runtime.blocks import Blocks, Numbers, OrNone
 
 _WARM_ROUNDS = 3
 
@@ -27,7 +28,8 @@ def warm_items(executors: Executors, data: Blocks[Histories], items: Parameters)
     for number in range(1, _WARM_ROUNDS + 1):
         shared = executors.share(vectors)
         sums = executors.map(warm_start.sum_tastes, data, shared)
-        vectors = warm_start.next_vectors(vectors.shape, sums.each(), is_last=number == _WARM_ROUNDS)
+        joined = executors.condense(sums, partial(warm_start.join_tastes, shape=vectors.shape))
+        vectors = warm_start.next_vectors(vectors.shape, joined, is_last=number == _WARM_ROUNDS)
         executors.release(shared, sums)
     return replace(items, vectors=(vectors,))
 
@@ -49,8 +51,9 @@ def train_rounds(
         shared = executors.share(items)
         inputs = (Numbers(data.numbers), data, OrNone(users), shared)
         rounds = executors.map(sgd.run_round, *inputs, trainer=trainer, heat=heat, seed=seed, number=number)
+        changes = executors.condense(rounds.part(ItemChange), partial(sgd.sum_changes, item_count=len(items.steps)))
         with np.errstate(all="ignore"):
-            items, loss, samples = sgd.merge_changes(items, rounds.part(ItemChange).each(), trainer.merging, heat)
+            items, loss, samples = sgd.merge_changes(items, changes, trainer.merging)
         executors.release(users, shared)
         users = rounds.part(Parameters)
         if not (np.isfinite(loss) and sgd.is_finite(items)):
@@ -77,9 +80,8 @@ def alternate(
     count = feedback.item_blocks
     item_blocks = Numbers.up_to(count)
     by_user = routed.part(UserRows)
-    by_item = executors.map(
-        join_shares, item_blocks, Inbox(routed, count), item_count=feedback.item_count, item_blocks=count
-    )
+    with executors.exchange(routed, count) as shares:
+        by_item = executors.map(join_shares, item_blocks, shares, item_count=feedback.item_count, item_blocks=count)
 
     def solve_users(previous: Blocks[Factors] | None, shared: Blocks[Factors]) -> Blocks[alternating.SolvedUsers]:
         gram = gram_matrix(items.vectors[0])
@@ -87,10 +89,11 @@ def alternate(
 
     shared = executors.share(items)
     users = solve_users(None, shared)
+    sums = executors.total(users.part(UserSums))
     for _ in range(epochs):
-        gram = users.part(UserSums).total(lambda sums: sums.gram)
-        inputs = (item_blocks, by_item, Inbox(users, count), shared)
-        solved = executors.map(alternating.update_items, *inputs, solver=solver, gram=gram, item_blocks=count)
+        with executors.exchange(users, count) as sent:
+            inputs = (item_blocks, by_item, sent, shared)
+            solved = executors.map(alternating.update_items, *inputs, solver=solver, gram=sums.gram, item_blocks=count)
         for block, own in enumerate(solved.each()):
             for whole, rows in zip(items.arrays(), own.arrays(), strict=True):
                 place_rows(whole, block, count, rows)
@@ -99,7 +102,8 @@ def alternate(
         previous = users.part(Factors)
         users = solve_users(previous, shared)
         executors.release(previous)
-        report(items, users.part(UserSums).total(lambda sums: sums.loss))
+        sums = executors.total(users.part(UserSums))
+        report(items, sums.loss)
     executors.release(routed, by_item, shared)
     return users.part(Factors), items
 

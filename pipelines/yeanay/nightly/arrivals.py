@@ -19,6 +19,7 @@ from yeanay.ingest.labels import RAW, interpret, is_usable, rule_table
 from yeanay.nightly.event_mix import Events, measure_mix
 from yeanay.nightly.usual import DAY, RECENT_NIGHTS, SHORTEST_NIGHT, one_per_night
 from yeanay.report.record import Arrivals, Night, RunRecord
+from yeanay.spark.versions import to_arrow
 from yeanay.store.warehouse import Warehouse
 from yeanay_udfs.runtime.arrays import Array
 
@@ -76,7 +77,7 @@ def _count_events(events: DataFrame, config: Config, cuts: Sequence[Cut], stored
         F.when(is_sampled, user).alias("user"),
         F.when(is_sampled, item).alias("item"),
     )
-    counts = rows.groupBy(*rows.columns).count().toArrow()
+    counts = to_arrow(rows.groupBy(*rows.columns).count())
     return counts.filter(counts["night"].is_valid())
 
 

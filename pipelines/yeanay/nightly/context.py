@@ -68,7 +68,7 @@ def _marked_running(warehouse: Warehouse, run: Run) -> Iterator[Executors]:
     """Give the run its executors, and leave word of both for the next run in case this one is killed."""
     try:
         with Executors(warehouse.spark, warehouse.scratch) as executors:
-            warehouse.write_state("running", {"run_id": run.id, "scratch": executors.folder})
+            warehouse.write_state("running", {"run_id": run.id, "scratch": executors.scratch.folder})
             yield executors
     finally:
         with suppress(LockLost):  # The mark may by now be another run's.

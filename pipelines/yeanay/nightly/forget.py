@@ -53,7 +53,7 @@ def _erase_tables(context: Context, erased: Erased) -> dict[str, int]:
         if removed[table]:
             # Rewritten, since DELETE would put its condition into Delta's log and may only hide the rows.
             warehouse.replace(table, rows.where(~column(_ERASE)).drop(_ERASE), exact=True)
-        warehouse.vacuum(table, everything=True)
+        warehouse.purge(table)
     return removed
 
 

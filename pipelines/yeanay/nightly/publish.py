@@ -1,10 +1,11 @@
 """Replaces the tables that other systems read.
 
-No transaction spans tables, so a publication is staged in full, committed by one state file, and then carried out.
-Every run begins by carrying out what a killed one had committed.
+No transaction spans tables, so a publication counts from the commit of its first and largest table. The others are
+staged before that, and written after it. Every run begins by finishing a publication that counts.
 """
 
 import time
+import uuid
 from collections.abc import Mapping
 
 from pyspark.sql import DataFrame
@@ -15,6 +16,7 @@ from yeanay.common.settings import Record
 from yeanay.common.times import format_time
 from yeanay.nightly.context import Context
 from yeanay.nightly.records import report_path
+from yeanay.spark.scratch import read_rows, write_rows
 from yeanay.store.releases import RELEASES, Release, read_releases
 from yeanay.store.tracking import Run
 from yeanay.store.warehouse import Warehouse, read_text, write_text
@@ -25,9 +27,11 @@ _REPORT = "report.html"
 
 
 class Publication(Record):
-    """What is committed, and has yet to be carried out."""
+    """What has yet to be carried out."""
 
-    tables: list[str]  # their exact names
+    tables: list[str]  # the exact names of the staged ones
+    first: str | None = None  # the table whose commit makes it count, which bears the mark
+    mark: str = ""
     history_name: str  # the state that lists the destination's releases
     history: list[Release] = []  # that list with the new release; empty if the tables are no release
     report_of: str | None = None  # the run whose report is staged
@@ -56,7 +60,7 @@ def _carry_out(context: Context, publication: Publication) -> None:
     """Replace each table in one commit, and add the release to the list. Doing it twice does no harm."""
     warehouse = context.warehouse
     for table in publication.tables:
-        rows = warehouse.spark.read.parquet(storage.hadoop_path(_staged(warehouse, table)))
+        rows = read_rows(warehouse.spark, _staged(warehouse, table))
         warehouse.replace(table, rows, exact=True)
     if publication.history:
         warehouse.write_state(publication.history_name, [release.model_dump() for release in publication.history])
@@ -68,7 +72,9 @@ def finish_publishing(context: Context) -> None:
     """Carry out any committed publication, and point `champion` at the model of the last release."""
     warehouse = context.warehouse
     if pending := warehouse.read_state(_PENDING):
-        _carry_out(context, Publication.model_validate(pending))
+        publication = Publication.model_validate(pending)
+        if publication.first is None or warehouse.has_commit(publication.first, publication.mark):
+            _carry_out(context, publication)
         warehouse.write_state(_PENDING, None)
     storage.remove_folder(_staged(warehouse))
     if releases := read_releases(warehouse, RELEASES):  # A destination has no champion.
@@ -89,17 +95,22 @@ def publish(
 ) -> None:
     """Replace the tables together, with `model_run` as their `run_id`. New lists come with their release."""
     warehouse = context.warehouse
-    publication = Publication(tables=[], history_name=warehouse.own_state(RELEASES))
+    stamped = {
+        warehouse.table_name(table): rows.withColumn("run_id", F.lit(model_run)) for table, rows in tables.items()
+    }
+    first, *others = stamped
+    mark = uuid.uuid4().hex
+    publication = Publication(tables=others, first=first, mark=mark, history_name=warehouse.own_state(RELEASES))
     with context.step("Publish", "publish"):
-        for table, rows in tables.items():
-            name = warehouse.table_name(table)
-            staged = storage.hadoop_path(_staged(warehouse, name))
-            rows.withColumn("run_id", F.lit(model_run)).write.mode("overwrite").parquet(staged)
-            publication.tables.append(name)
+        for name in others:
+            write_rows(stamped[name], _staged(warehouse, name))
         if release:
             publication.history = [*read_releases(warehouse), release]
         if report:
             write_text(_staged(warehouse, _REPORT), report)
             publication.report_of = context.run.id
         warehouse.write_state(_PENDING, publication.model_dump())
+        warehouse.replace(first, stamped[first], exact=True, mark=mark)
+        _carry_out(context, publication)
+        warehouse.write_state(_PENDING, None)
         finish_publishing(context)

@@ -19,6 +19,7 @@ from yeanay.nightly import stages
 from yeanay.nightly.context import Context
 from yeanay.scoring import ranking, serving
 from yeanay.scoring.stored_models import save_model
+from yeanay.spark.scratch import read_rows, write_rows
 from yeanay_udfs.runtime import storage
 
 
@@ -90,7 +91,7 @@ def stored_tables(context: Context, run_id: str) -> dict[str, DataFrame]:
     folder = f"{context.warehouse.run_folder(run_id)}/similar_items"
     if not storage.exists(folder):
         return {}
-    return {"similar_items": context.warehouse.spark.read.parquet(storage.hadoop_path(folder))}
+    return {"similar_items": read_rows(context.warehouse.spark, folder)}
 
 
 def store_models(context: Context, draft: Draft) -> None:
@@ -101,7 +102,7 @@ def store_models(context: Context, draft: Draft) -> None:
             save_model(f"{folder}/{role}", model.fitted, model.feedback, model.settings.model_dump(mode="json"))
         storage.remove_folder(f"{folder}/similar_items")  # An attempt that was killed may have left some.
         if draft.similar_items is not None:
-            draft.similar_items.write.parquet(storage.hadoop_path(f"{folder}/similar_items"))
+            write_rows(draft.similar_items, f"{folder}/similar_items")
 
 
 def register_model(context: Context, draft: Draft) -> str | None:

@@ -8,6 +8,7 @@ from yeanay.nightly.context import Context
 from yeanay.nightly.records import read_every_draft
 from yeanay.store.releases import Release, read_every_destination, standing_runs
 from yeanay_udfs.runtime import storage
+from yeanay_udfs.runtime.kernel_cache import package_key
 
 _WEEK_SECONDS = 7 * 86_400
 _ALWAYS_KEPT = 3
@@ -58,4 +59,6 @@ def clean_up(context: Context) -> None:
     batches = [release.batch for release in kept] + [draft.batch for draft in drafts if draft.batch]
     prune_removed_events(warehouse, min(batches))
     storage.remove_folder(f"{warehouse.scratch}/checkpoints")
+    for key in set(storage.list_folder(f"{warehouse.scratch}/kernels")) - {package_key()}:
+        storage.remove_folder(f"{warehouse.scratch}/kernels/{key}")
     _compact_weekly(context, now)

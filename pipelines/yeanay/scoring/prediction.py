@@ -98,8 +98,10 @@ class Predictor:
 
     def _estimates(self, held: _Held, raw: Blocks[Array]) -> dict[str, Estimate]:
         errors = self._sum_errors(held, raw, self._range)
-        sizes, absolute, squared, surprise = errors.total(lambda block: block.sums)
-        found = {"prediction_auc": area_under_curve(*errors.total(lambda block: block.histograms))}
+        sizes, absolute, squared, surprise = self.feedback.executors.total(errors, lambda block: block.sums)
+        found = {
+            "prediction_auc": area_under_curve(*self.feedback.executors.total(errors, lambda block: block.histograms))
+        }
         if self.feedback.target == "outcome":
             found["log_loss"] = mean_of_groups(surprise, sizes, (0, np.inf))
         else:
@@ -110,9 +112,11 @@ class Predictor:
     def _calibrated(self, held: _Held, raw: Blocks[Array]) -> "Predictor":
         errors = replace(self, curve=_RAW, baseline_curve=_RAW)._sum_errors(held, raw, _RAW_RANGE)
         if self.fitted is self.baseline:  # It also answers for unknown users and items, so those count too.
-            curve = calibration_curve(*errors.total(lambda block: block.histograms))
+            curve = calibration_curve(*self.feedback.executors.total(errors, lambda block: block.histograms))
             return replace(self, curve=curve, baseline_curve=curve)
-        return replace(self, curve=calibration_curve(*errors.total(lambda block: block.known_histograms)))
+        return replace(
+            self, curve=calibration_curve(*self.feedback.executors.total(errors, lambda block: block.known_histograms))
+        )
 
     def measure(self, holdouts: Mapping[str, Feedback]) -> tuple["Predictor", dict[str, dict[str, Estimate]]]:
         """Itself, calibrated on validation if it predicts probabilities, and its metrics by split."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from yeanay.ingest.labels import LABELS
 from yeanay.models.base import Fitted
 from yeanay.models.graphs import Neighbours
 from yeanay.scoring.visitors import lists_of_chosen_users, popular_items, shelves_of_chosen_users
+from yeanay.spark.versions import try_cast
 from yeanay_udfs.models.base import ItemModel
 from yeanay_udfs.models.risk import RiskModel
 from yeanay_udfs.models.user_knn import UserKnnModel
@@ -97,7 +97,7 @@ class Ranking:
         executors = feedback.executors
         given = pairs.select(user.alias("user_id"), item.alias("item_id"))
         given = with_ids(given, {"user_id": "The pairs' user", "item_id": "The pairs' item"}, feedback.id_rule)
-        typed = given.select(*(F.col(name).try_cast(kind).alias(name) for name, kind in feedback.id_types.items()))
+        typed = given.select(*(try_cast(F.col(name), kind).alias(name) for name, kind in feedback.id_types.items()))
         for name, kind in feedback.id_types.items():
             if unusable := typed.where(F.isnull(name)).count():
                 raise YeanayError(
@@ -123,8 +123,7 @@ class Lists:
         return self.ranking.feedback
 
     def counts(self) -> dict[str, int]:
-        blocks = self.blocks.part(ListCounts)
-        total = reduce(ListCounts.plus, blocks.each())
+        total = self.feedback.executors.total(self.blocks.part(ListCounts))
         return {
             "users": total.users,
             "rows": total.rows,

@@ -3,7 +3,6 @@
 import warnings
 from importlib.metadata import version
 from importlib.resources import files
-from importlib.resources.abc import Traversable
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from yeanay.config.schema import Config
 from yeanay.feedback import Feedback
 from yeanay.models.base import Fitted
 from yeanay.scoring.ranking import item_side, make_plan
+from yeanay_udfs.runtime.kernel_cache import sources
 from yeanay_udfs.stored.packed import Packed, write_packed
 from yeanay_udfs.stored.values import model_to_values
 
@@ -27,13 +27,10 @@ def why_not_served(model: Fitted, config: Config) -> str | None:
     return None if config.serve.enabled else "serve.enabled is false"
 
 
-def _copy_sources(package: Traversable, target: Path) -> None:
-    target.mkdir()
-    for source in package.iterdir():
-        if source.name.endswith(".py"):
-            (target / source.name).write_bytes(source.read_bytes())
-        elif source.joinpath("__init__.py").is_file():
-            _copy_sources(source, target / source.name)
+def _copy_kernels(target: Path) -> None:
+    for name, content in sources(files("yeanay_udfs")):
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).write_bytes(content)
 
 
 def save_pyfunc(
@@ -49,8 +46,7 @@ def save_pyfunc(
         item_side(feedback, model, risk), plan, feedback.id_rule, feedback.latest, feedback.ratings.by_label
     )
     write_packed(str(folder / "model.arrow"), packed)
-    # Copied through importlib, since on a cluster the package may be inside a wheel.
-    _copy_sources(files("yeanay_udfs"), folder / "yeanay_udfs")
+    _copy_kernels(folder / "yeanay_udfs")
     (folder / "recommender.py").write_bytes(files("yeanay.scoring").joinpath("pyfunc.py").read_bytes())
     optional = {"user_id": "string", "confidence": "double", "rating": "double", "time": "string"}
     outputs = {"user_id": "string", "rank": "long", "item_id": "string", "score": "double", "source": "string"}

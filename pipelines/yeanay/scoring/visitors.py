@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 from yeanay.config.schema import ByCategory, Recommend
 from yeanay.feedback import Feedback
 from yeanay.ingest.sources import read_lookup
+from yeanay.spark.versions import try_cast
 from yeanay_udfs.data.pairs import user_id_rows
 from yeanay_udfs.ranking.lists import popular_rows
 from yeanay_udfs.runtime.tasks import bind
@@ -29,7 +30,7 @@ def _of_chosen_users(
     listed = read_lookup(feedback.executors, settings.users, "recommend.users", feedback.id_rule)
     keys = listed.select(feedback.as_key(F.col("user"), "user_id"))
     # An id that the table's type cannot hold becomes NULL.
-    ids = keys.select(F.col("user_id").try_cast(feedback.id_types["user_id"]).cast("string").alias("user_id"))
+    ids = keys.select(try_cast(F.col("user_id"), feedback.id_types["user_id"]).cast("string").alias("user_id"))
     chosen = ids.dropna().distinct()
 
     known = feedback.executors.to_frame(bind(user_id_rows, feedback.pairs), "user_id string")

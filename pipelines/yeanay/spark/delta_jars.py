@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-import pyspark
 from pyspark.find_spark_home import _find_spark_home
 
 from yeanay.common import terminal
 from yeanay.common.errors import YeanayError
+from yeanay.spark.versions import delta_artifact
+from yeanay_udfs.runtime.kernel_cache import machine_folder
 
 _LOCAL_JARS = "YEANAY_DELTA_JARS"
 # The rest of what Maven resolves is either in Spark already or, in another version, would shadow Spark's.
@@ -23,7 +24,7 @@ def delta_package() -> str:
         delta = version("delta-spark")
     except PackageNotFoundError:
         raise YeanayError("delta-spark is not installed: install yeanay with its 'local' extra.") from None
-    return f"io.delta:delta-spark_{'.'.join(pyspark.__version__.split('.')[:2])}_2.13:{delta}"
+    return delta_artifact(delta)
 
 
 def _resolve(package: str, cache: Path, settings: Mapping[str, str]) -> None:
@@ -57,8 +58,7 @@ def delta_jars(settings: Mapping[str, str]) -> list[str]:
             raise YeanayError(f"{_LOCAL_JARS} is {folder}, which lacks the delta-spark or the delta-storage JAR.")
     else:
         package = delta_package()
-        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = caches / "yeanay" / package.replace(":", "-")
+        folder = (machine_folder() or Path(tempfile.mkdtemp(prefix="yeanay-"))) / package.replace(":", "-")
         if not folder.exists():
             _resolve(package, folder, settings)
     return sorted(str(jar) for jar in folder.glob("*.jar"))

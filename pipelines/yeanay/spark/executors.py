@@ -1,54 +1,53 @@
 """The one seam to the executors.
 
 Data and model state live in scratch storage as one file a block. A task reads its block's files, calls a kernel and
-writes a new file, so nothing passes through the JVM between rounds, nothing is cached, and a lost executor loses
-nothing. Classic Spark starts the tasks with `mapPartitions`; Spark Connect, which has no RDDs, with `mapInArrow`.
+writes a new file, so nothing is cached, and a lost executor loses nothing. Beyond a few blocks, what goes from all
+blocks to all is a Spark shuffle, and sums are taken on the executors.
 """
 
-import itertools
-import pickle
-import re
-import shutil
+import copy
 import tempfile
-import uuid
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, cached_property, partial
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from typing import Any, Concatenate, Self, TypeVar, overload
 
-import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-import yeanay_udfs
-from yeanay.common.errors import YeanayError, first_line
+from yeanay.spark.compute import find_compute
+from yeanay.spark.runners import DriverRunner, Placing, SparkRunner
+from yeanay.spark.scratch import Scratch
+from yeanay.spark.versions import require_supported_spark
 from yeanay_udfs.runtime import storage, tasks
-from yeanay_udfs.runtime.blocks import Blocks, FirstSource, Numbers, Source
+from yeanay_udfs.runtime.blocks import Blocks, FirstSource, Inbox, Runs, Sender, Source
 from yeanay_udfs.runtime.records import write_record
-from yeanay_udfs.runtime.tasks import BLOCK_COLUMN, A, B, C, Call, D, Settings
+from yeanay_udfs.runtime.tasks import A, B, C, Call, D, Settings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_BLOCK_SCHEMA = f"{BLOCK_COLUMN} int"
 
-
-@cache
-def _as_zip(wheel: Path) -> str:
-    return str(shutil.copy(wheel, Path(tempfile.mkdtemp()) / "yeanay.zip"))
+SMALL_LOG = 250_000  # rows
+_FEW_SENDERS = 4  # Up to so many, reading each other's files takes less time than a shuffle.
+_DRIVER_READS = 2  # the most blocks that the driver adds up itself
+_SUMMED_AT_ONCE = 16
 
 
 class Executors:
     """Runs kernels over blocks. Leaving the `with` block deletes all that they wrote."""
 
     def __init__(self, spark: SparkSession, scratch: str) -> None:
+        require_supported_spark(spark.version)
         self.spark = spark
-        self.scratch = scratch
-        self.folder = f"{scratch}/{uuid.uuid4().hex}"
-        self.is_connect = type(spark).__module__.startswith("pyspark.sql.connect")
-        self._serial = itertools.count()
+        self.compute = find_compute(spark)
+        self.scratch = Scratch(spark, scratch)
+        self._block_storage = self.scratch
+        self._cluster = SparkRunner(self.scratch, self.compute)
+        self._runner: SparkRunner | DriverRunner = self._cluster
+        self._cleanup = ExitStack()
+        self._cleanup.callback(self.scratch.close)
 
     def __enter__(self) -> Self:
         return self
@@ -57,29 +56,29 @@ class Executors:
         self.close()
 
     def close(self) -> None:
-        storage.remove_folder(self.folder)
+        self._cleanup.close()
 
     @cached_property
-    def cores(self) -> int:
-        if not self.is_connect:
-            return self.spark.sparkContext.defaultParallelism
-        # Connect does not tell, but a range is cut into that many parts.
-        parts = self.spark.range(100_000).select(F.spark_partition_id().alias("part"))
-        return int(parts.groupBy().max().collect()[0][0]) + 1
+    def _on_driver(self) -> "Executors":
+        own = copy.copy(self)
+        own._runner = DriverRunner(self.scratch)
+        if not storage.is_local(self.scratch.root):
+            folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="yeanay-"))
+            own._block_storage = Scratch(self.spark, folder)
+        return own
 
-    def new_folder(self) -> str:
-        folder = f"{self.folder}/{next(self._serial)}"
-        storage.make_folder(folder)
-        return folder
+    def for_rows(self, count: int) -> "Executors":
+        """These executors or, for so few rows, the driver in their place. Neither can read the other's blocks."""
+        return self._on_driver if count <= SMALL_LOG else self
 
-    def _numbers_frame(self, numbers: tuple[int, ...], task_count: int) -> DataFrame:
-        positions = self.spark.range(0, len(numbers), 1, task_count)
-        listed = F.from_json(F.lit(str(list(numbers))), "array<int>")
-        return positions.select(F.get(listed, F.col("id").cast("int")).alias(BLOCK_COLUMN))
+    def verify(self, always: bool = False) -> None:
+        """A local Spark shares the driver's files and Python, so it is tried only where that is asked for."""
+        if always or not self.compute.local_cores or ".whl/" in tasks.__file__:
+            self._cluster.verify()
 
     def share(self, record: Result) -> Blocks[Result]:
         """Store something item-sized that every block reads."""
-        blocks: Blocks[Result] = Blocks(self.new_folder(), (0,), shared=True)
+        blocks: Blocks[Result] = Blocks(self._block_storage.new_folder(), (0,), shared=True)
         write_record(blocks.path(0), record)
         return blocks
 
@@ -129,33 +128,52 @@ class Executors:
         self, kernel: Callable[..., Result], first: FirstSource[object], /, *others: Any, **settings: Any
     ) -> Blocks[Result]:
         """Store `kernel(*what each input gives for a block, **settings)`, for each block of the first input."""
-        call = Call(kernel, (first, *others), settings)
-        output: Blocks[Result] = Blocks(self.new_folder(), first.numbers)
-        # Blocks are about equal in size, and a task costs more to start than a small block does to run.
-        task_count = min(len(first.numbers), self.cores)
-        if self.is_connect:
-            numbers = self._numbers_frame(first.numbers, task_count)
-            numbers.mapInArrow(partial(call.store_batches, output), _BLOCK_SCHEMA).collect()
-        else:
-            numbered = self.spark.sparkContext.parallelize(first.numbers, task_count)
-            numbered.mapPartitions(partial(call.store, output)).collect()
+        output: Blocks[Result] = Blocks(self._block_storage.new_folder(), first.numbers)
+        self._runner.store(Call(kernel, (first, *others), settings), output)
         return output
+
+    def condense(self, blocks: Blocks[Item], join: Callable[[Iterable[Item]], Item]) -> Iterator[Item]:
+        """One or two records, left from joining runs of blocks on the executors. The order depends on nothing else."""
+        levels = []
+        while len(blocks.numbers) > _DRIVER_READS:
+            blocks = self.map(join, Runs(blocks, _SUMMED_AT_ONCE))
+            levels.append(blocks)
+        yield from blocks.each()
+        self.release(*levels)
+
+    @overload
+    def total(self, blocks: Blocks[Item]) -> Item: ...
+
+    @overload
+    def total(self, blocks: Blocks[Item], figure: Callable[[Item], Result]) -> Result: ...
+
+    def total(self, blocks: Blocks[Any], figure: Callable[[Any], Any] = tasks.same) -> Any:
+        """The sum of the blocks, or of a figure of each."""
+        if len(blocks.numbers) <= _DRIVER_READS:
+            return tasks.add_up(figure, blocks.each())
+        sums = self.map(partial(tasks.add_up, figure), Runs(blocks, _SUMMED_AT_ONCE))
+        total = self.total(sums)
+        self.release(sums)
+        return total
+
+    @contextmanager
+    def exchange(self, senders: Blocks[Sender[Item]], count: int) -> Iterator[Source[Sequence[Item]]]:
+        """Gives each of `count` blocks the messages that are for it, in the order of their senders."""
+        if len(senders.numbers) <= _FEW_SENDERS or self._runner is not self._cluster:
+            yield Inbox(senders, count)
+            return
+        received: Blocks[Sequence[Item]] = Blocks(self.scratch.new_folder(), tuple(range(count)))
+        self._cluster.shuffle(senders, received)
+        yield received
+        self.release(received)
 
     def run_each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Call a function on each item on the executors, and return the results in order. They must be small."""
-        if not items:
-            return []
-        task_count = min(len(items), 4 * self.cores)
-        if not self.is_connect:
-            spread = self.spark.sparkContext.parallelize(items, task_count)
-            return spread.map(partial(tasks.call_once, function)).collect()
-        positions = self.spark.range(0, len(items), 1, task_count)
-        results = positions.mapInArrow(partial(tasks.call_each, function, items), "result binary")
-        return [pickle.loads(row.result) for row in results.collect()]
+        return self._runner.run_each(function, items) if items else []
 
     def to_frame(self, call: Call[Iterable[pa.Table]], schema: str | StructType) -> DataFrame:
         """The rows of the Arrow tables that a bound kernel yields for each block. Use it while its inputs exist."""
-        return self._numbers_frame(call.numbers, len(call.numbers)).mapInArrow(call.emit, schema)
+        return self._runner.to_frame(call, schema)
 
     def by_user(
         self,
@@ -182,7 +200,7 @@ class Executors:
         if inputs and len(inputs[0].numbers) < partitions:  # Whoever hashes to an empty block is unknown in any.
             block = F.when(block.isin(*inputs[0].numbers), block).otherwise(inputs[0].numbers[0])
             return self.by_block(kernel, rows, block, *inputs, **settings)
-        return self._gather(Call(kernel, inputs, settings), rows.repartition(partitions, key), block)
+        return self._gather(Call(kernel, inputs, settings), rows, Placing(block, F.col(key), partitions))
 
     def by_block(
         self,
@@ -193,35 +211,12 @@ class Executors:
         **settings: object,
     ) -> Blocks[Result]:
         """Like `by_key`, for rows that know their block."""
-        placed = rows.withColumn(BLOCK_COLUMN, block.cast("int")).repartition(len(inputs[0].numbers), BLOCK_COLUMN)
-        return self._gather(Call(kernel, inputs, settings), placed, F.col(BLOCK_COLUMN))
+        block = block.cast("int")
+        return self._gather(Call(kernel, inputs, settings), rows, Placing(block, block, len(inputs[0].numbers)))
 
-    def _gather(self, call: Call[Result], rows: DataFrame, block: Column) -> Blocks[Result]:
-        output: Blocks[Result] = Blocks(self.new_folder(), ())
-        written = rows.withColumn(BLOCK_COLUMN, block).mapInArrow(partial(call.gather, output), _BLOCK_SCHEMA)
-        return Blocks(output.folder, tuple(sorted(row[0] for row in written.collect())))
-
-    def stash(self, rows: DataFrame) -> DataFrame:
-        """The rows, worked out once and read back from scratch storage."""
-        folder = storage.hadoop_path(self.new_folder())
-        rows.write.mode("overwrite").parquet(folder)
-        return self.spark.read.schema(rows.schema).parquet(folder)
-
-    def save_frame(self, rows: DataFrame | pd.DataFrame) -> str:
-        """Write a caller's frame to scratch storage as Parquet, and return its folder."""
-        folder = self.new_folder()
-        if isinstance(rows, DataFrame):
-            rows.write.mode("overwrite").parquet(storage.hadoop_path(folder))
-            return folder
-        try:
-            table = pa.Table.from_pandas(rows, preserve_index=any(rows.index.names))
-        except (pa.ArrowException, ValueError) as error:
-            raise YeanayError(
-                f"The pandas frame cannot be read ({first_line(error)}): give each column one type."
-            ) from None
-        with storage.WholeFile(f"{folder}/rows.parquet") as file:
-            pq.write_table(table, file, coerce_timestamps="us", allow_truncated_timestamps=True)
-        return folder
+    def _gather(self, call: Call[Result], rows: DataFrame, placing: Placing) -> Blocks[Result]:
+        output: Blocks[Result] = Blocks(self._block_storage.new_folder(), ())
+        return Blocks(output.folder, tuple(sorted(self._runner.gather(call, rows, placing, output))))
 
     def release(self, *all_blocks: Blocks[object] | None) -> None:
         """Delete blocks that are no longer needed, with every other part of their files."""
@@ -230,25 +225,5 @@ class Executors:
 
     def allow_checkpoints(self) -> None:
         """Without a folder for them, MLlib silently skips its checkpoints and overflows the stack on long fits."""
-        if not self.is_connect and self.spark.sparkContext.getCheckpointDir() is None:
-            self.spark.sparkContext.setCheckpointDir(f"{self.scratch}/checkpoints")
-
-    def verify(self) -> None:
-        """Fail in one sentence where the executors cannot import the kernels or see the scratch folder."""
-        wheel = Path(yeanay_udfs.__path__[0]).parent
-        if wheel.suffix == ".whl" and not self.is_connect:
-            # --py-files ships a wheel, but the executors' Python looks only into what is called a zip.
-            self.spark.sparkContext.addPyFile(_as_zip(wheel))
-        try:
-            self.map(tasks.echo, Numbers.up_to(self.cores), self.share(1)).total(int)
-        except Exception as error:
-            if missing := re.search(r"No module named '[\w.]+'", str(error)):
-                raise YeanayError(
-                    f"The executors' Python says \"{missing[0]}\": install yeanay's dependencies there, and install "
-                    "its wheel or pass it with --py-files."
-                ) from error
-            if "FileNotFoundError" in str(error) or isinstance(error, FileNotFoundError):
-                raise YeanayError(
-                    f"The executors cannot see {self.scratch}: set 'scratch' to storage that the driver shares."
-                ) from error
-            raise
+        if not self.compute.is_connect and self.spark.sparkContext.getCheckpointDir() is None:
+            self.spark.sparkContext.setCheckpointDir(f"{self.scratch.root}/checkpoints")

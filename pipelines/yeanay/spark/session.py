@@ -7,18 +7,20 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+import pyspark
 from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
-from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 from yeanay.common.columns import BATCH, INGESTED_AT, ORIGIN, SOURCE
 from yeanay.common.errors import YeanayError, first_line
 from yeanay.spark.delta_jars import delta_jars
+from yeanay.spark.java import jvm_options
+from yeanay.spark.versions import require_supported_spark
 
 _DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 _LONGEST_SOCKET_FOLDER = 61
@@ -46,17 +48,10 @@ _LOCAL = {
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(os.cpu_count()),  # VACUUM starts so many tasks.
     "spark.databricks.delta.snapshotPartitions": "1",
 }
-# At the usual thresholds, the optimising compiler spends half a core on planning code that runs too seldom to repay it.
-_JVM_OPTIONS = (
-    "-XX:+UseParallelGC -XX:Tier4InvocationThreshold=150000 -XX:Tier4MinInvocationThreshold=20000 "
-    "-XX:Tier4CompileThreshold=300000 -XX:Tier4BackEdgeThreshold=600000"
-)
 
 
 def _launch_jvm(settings: Mapping[str, str]) -> None:
     """The JVM and its Python workers keep the output that they are born with, so they are born writing to a file."""
-    if not shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if os.environ.get("JAVA_HOME") else None):
-        raise YeanayError("Java was not found: install Java 17, 21 or 25, and put it on PATH or set JAVA_HOME.")
     log_path = os.environ.get("YEANAY_SPARK_LOG")
     with open(log_path, "a+b") if log_path else tempfile.TemporaryFile() as log:
         sys.stdout.flush()
@@ -70,7 +65,7 @@ def _launch_jvm(settings: Mapping[str, str]) -> None:
         except PySparkException:
             log.seek(0)
             said = [line for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()]
-            raise YeanayError(f"Spark did not start (it needs Java 17, 21 or 25): {' '.join(said[-2:])}") from None
+            raise YeanayError(f"Spark did not start: {' '.join(said[-2:])}") from None
         finally:
             if blas_threads is None:
                 del os.environ["OPENBLAS_NUM_THREADS"]
@@ -112,13 +107,14 @@ def start_session(overrides: Mapping[str, object] | None = None) -> SparkSession
     }
     if remote := wanted.get("spark.remote") or os.environ.get("SPARK_REMOTE"):
         return SparkSession.builder.remote(remote).getOrCreate()
+    require_supported_spark(pyspark.__version__)
     is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     if not is_submitted:
         if wanted.get("spark.master", "local").startswith("local"):
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2**30
         heap = f"{min(max(memory // 4, 1), 4)}g"
-        _launch_jvm({"spark.driver.memory": heap, "spark.driver.extraJavaOptions": _JVM_OPTIONS} | wanted)
+        _launch_jvm({"spark.driver.memory": heap, "spark.driver.extraJavaOptions": jvm_options()} | wanted)
     SparkContext._ensure_initialized()
     jvm: Any = SparkContext._jvm
     given = wanted | dict(SparkConf().getAll())
@@ -160,7 +156,11 @@ def _quiet_query_errors() -> Iterator[None]:
     def nothing(_: logging.LogRecord) -> bool:
         return False
 
-    loggers = [PySparkLogger.getLogger(f"{kind}QueryContextLogger") for kind in ("SQL", "DataFrame")]
+    loggers: list[logging.Logger] = []
+    with suppress(ImportError):  # Spark 3.5 logs no such thing.
+        from pyspark.logger import PySparkLogger
+
+        loggers += [PySparkLogger.getLogger(f"{kind}QueryContextLogger") for kind in ("SQL", "DataFrame")]
     try:
         for logger in loggers:
             logger.addFilter(nothing)
@@ -176,5 +176,9 @@ def log_semantics(spark: SparkSession, timezone: str) -> Iterator[None]:
     strictness = {"spark.sql.ansi.enabled": "false", "spark.sql.legacy.timeParserPolicy": "CORRECTED"}
     # The JVM never compiles a longer method, and the rules and ids can make one. Spark then generates smaller ones.
     speed = {"spark.sql.codegen.hugeMethodLimit": "8000"}
-    with sql_settings(spark, strictness | speed | {"spark.sql.session.timeZone": timezone}), _quiet_query_errors():
+    with ExitStack() as stack:
+        stack.enter_context(sql_settings(spark, strictness | {"spark.sql.session.timeZone": timezone}))
+        stack.enter_context(_quiet_query_errors())
+        with suppress(PySparkException):  # Serverless compute allows only the settings above.
+            stack.enter_context(sql_settings(spark, speed))
         yield

@@ -17,8 +17,6 @@ LockCheck = Callable[[], None]
 
 _LEASE_SECONDS = 120.0
 _RENEWALS_PER_LEASE = 6
-# Databricks mounts object storage at these paths, where a file lock holds only within one machine.
-_MOUNTED_STORES = ("/Volumes/", "/dbfs/")
 
 
 class LockLost(YeanayError):
@@ -126,7 +124,4 @@ def lock_warehouse(root: str) -> AbstractContextManager[LockCheck]:
     """Hold the warehouse for this run, or raise at once if another run does."""
     folder = f"{root.rstrip('/')}/state"
     storage.make_folder(folder)
-    _, path = storage.locate(root)
-    if storage.is_local(root) and not path.startswith(_MOUNTED_STORES):
-        return _file_lock(folder)
-    return lease(folder)
+    return _file_lock(folder) if storage.is_local(root) else lease(folder)

@@ -4,7 +4,6 @@ import json
 import logging
 import math
 import os
-import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -21,7 +20,7 @@ from yeanay.common import terminal
 from yeanay.common.errors import YeanayError, first_line
 from yeanay.common.redaction import redact, redact_text
 from yeanay.config.schema import Config
-from yeanay_udfs.runtime import storage
+from yeanay.store.tracking_places import find_places
 
 Result = TypeVar("Result")
 _CHAMPION = "champion"
@@ -59,32 +58,16 @@ def _flatten(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[s
             yield prefix + key, value
 
 
-def tracking_uri(config: Config) -> tuple[str, str | None]:
-    """Return the tracking URI, and the folder for artifacts unless a server decides that."""
-    uri = config.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")
-    if not uri and mlflow.is_tracking_uri_set():
-        uri = mlflow.get_tracking_uri()
-    is_local = storage.is_local(config.warehouse)
-    if uri and not (is_local and uri.startswith("sqlite:")):
-        return uri, None
-    if not is_local:
-        raise YeanayError("The warehouse is not a local folder, so set tracking.uri or MLFLOW_TRACKING_URI.")
-    _, folder = storage.locate(config.warehouse)
-    return uri or f"sqlite:///{folder}/mlflow.db", f"{folder}/mlflow-artifacts"
-
-
 class Tracker:
     """The experiment and the registered model. MLflow must answer at the start; a later failure costs only records."""
 
     def __init__(self, config: Config) -> None:
-        self.uri, artifacts = tracking_uri(config)
-        self.experiment = config.tracking.experiment or config.name
-        self.model_name = config.tracking.registered_model or re.sub(r"[/:]", "_", config.name)
+        self.places = find_places(config)
+        self.uri, artifacts, self.experiment, registry, self.model_name = self.places
         self.is_lost = False
         self._reported: set[str] = set()
         _configure_mlflow()
         try:
-            registry = None if self.uri.startswith("databricks") else self.uri
             self.client = mlflow.MlflowClient(self.uri, registry)
             found = self.client.get_experiment_by_name(self.experiment)
             if found:
@@ -241,6 +224,9 @@ class Run:
         """Add this run's model as a version: the pyfunc, or else a pointer to the stored model."""
         client = self.client
         name = self.tracker.model_name
+        if not pyfunc and self.tracker.places.is_unity_catalog:
+            terminal.say(f"  {name} gets no new version: Unity Catalog takes only models that can be served.")
+            return
 
         def create() -> None:
             if pyfunc:

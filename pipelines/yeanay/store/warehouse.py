@@ -12,12 +12,15 @@ from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 from yeanay.common.columns import BATCH
 from yeanay.common.errors import YeanayError, first_line
 from yeanay.config.schema import Config
-from yeanay.spark.session import sql_settings
+from yeanay.spark.versions import from_arrow
 from yeanay_udfs.runtime import storage
 
 FORMAT_VERSION = 1
 # These are the same for every destination.
 LOG_TABLES = ("events", "rejects", "removed_events")
+_DELETION_VECTORS = "delta.enableDeletionVectors"
+_RETENTION = "delta.deletedFileRetentionDuration"
+_NO_TIME = "interval 0 hours"
 
 
 def require_known_format(description: dict[str, Any], place: str) -> None:
@@ -31,7 +34,11 @@ def read_text(uri: str) -> str:
 
 
 def read_json(uri: str) -> Any:
-    return json.loads(read_text(uri)) if storage.exists(uri) else None
+    """None only if there is no such file."""
+    try:
+        return json.loads(read_text(uri))
+    except FileNotFoundError:
+        return None
 
 
 def write_text(uri: str, text: str) -> None:
@@ -47,6 +54,7 @@ def write_json(uri: str, value: Any) -> None:
 def create_root(config: Config) -> None:
     try:
         storage.make_folder(config.warehouse)
+        storage.exists(config.warehouse)
     except (OSError, ValueError) as error:
         raise YeanayError(f"The warehouse {config.warehouse} cannot be written: {first_line(error)}.") from None
 
@@ -127,6 +135,8 @@ class Warehouse:
                 )
             self.adopt([name])
         writer: DataFrameWriter = rows.write.format("delta").mode(mode).options(**options)
+        # With them, other readers fail and a deleted row stays in its file. Databricks turns them on by default.
+        writer = writer.option(_DELETION_VECTORS, "false")
         # Statistics on other columns would copy user ids into Delta's log, from where they cannot be erased.
         if BATCH in rows.columns:
             writer = writer.option("delta.dataSkippingStatsColumns", BATCH)
@@ -141,9 +151,16 @@ class Warehouse:
             raise YeanayError(f"Cannot write {location}: {first_line(error)}.") from error
         self.written[name] = location
 
-    def replace(self, table: str, rows: DataFrame, exact: bool = False) -> None:
-        """In one commit."""
-        self._write(table if exact else self.table_name(table), rows, "overwrite", overwriteSchema="true")
+    def replace(self, table: str, rows: DataFrame, exact: bool = False, mark: str | None = None) -> None:
+        """In one commit, which `has_commit` finds by its mark."""
+        options = {"overwriteSchema": "true"} | ({"userMetadata": mark} if mark else {})
+        self._write(table if exact else self.table_name(table), rows, "overwrite", **options)
+
+    def has_commit(self, exact_name: str, mark: str) -> bool:
+        if not self.exists(exact_name, exact=True):
+            return False
+        history = self.spark.sql(f"DESCRIBE HISTORY {self._sql_name(exact_name, exact=True)}")
+        return any(commit["userMetadata"] == mark for commit in history.collect())
 
     def append(self, table: str, rows: DataFrame) -> None:
         self._write(self.table_name(table), rows, "append", mergeSchema="true")
@@ -156,23 +173,36 @@ class Warehouse:
     def write_run_rows(self, table: str, rows: Sequence[tuple[Any, ...]], schema: str, run_id: str) -> None:
         """Add one run's rows, in place of any that it wrote before."""
         names = [field.split()[0] for field in schema.split(",")]
-        # Through Arrow they stay in the JVM; a plain list would start a Python worker to read it.
         arrow = pa.table({name: [row[at] for row in rows] for at, name in enumerate(names)})
         options = {"replaceWhere": f"run_id = '{run_id}'"} if self.exists(table) else {}
-        self._write(
-            self.table_name(table), self.spark.createDataFrame(arrow, schema).coalesce(1), "overwrite", **options
-        )
+        self._write(self.table_name(table), from_arrow(self.spark, arrow, schema).coalesce(1), "overwrite", **options)
 
     def compact(self, exact_name: str) -> None:
         self.require_lock()
         self.spark.sql(f"OPTIMIZE {self._sql_name(exact_name, exact=True)}").collect()
 
-    def vacuum(self, exact_name: str, everything: bool = False) -> None:
-        """Delete files that no version of the last week needs, or with `everything` that the current one does not."""
+    def vacuum(self, exact_name: str) -> None:
+        """Delete the files that no version within the table's retention needs."""
         self.require_lock()
-        settings = {"spark.databricks.delta.retentionDurationCheck.enabled": "false"} if everything else {}
-        with sql_settings(self.spark, settings):
-            self.spark.sql(f"VACUUM {self._sql_name(exact_name, exact=True)}{' RETAIN 0 HOURS' * everything}").collect()
+        self.spark.sql(f"VACUUM {self._sql_name(exact_name, exact=True)}").collect()
+
+    def purge(self, exact_name: str) -> None:
+        """Delete all that the present version does not show.
+
+        The retention is set on the table, since serverless compute forbids the setting that `RETAIN 0 HOURS` needs.
+        """
+        self.require_lock()
+        name = self._sql_name(exact_name, exact=True)
+        detail = self.spark.sql(f"DESCRIBE DETAIL {name}").collect()[0]
+        if "deletionVectors" in detail["tableFeatures"]:
+            self.spark.sql(f"REORG TABLE {name} APPLY (PURGE)").collect()
+        before = detail["properties"].get(_RETENTION, _NO_TIME)  # It is left so by a purge that was cut short.
+        self.spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ('{_RETENTION}' = '{_NO_TIME}')").collect()
+        self.vacuum(exact_name)
+        restore = f"UNSET TBLPROPERTIES ('{_RETENTION}')"
+        if before != _NO_TIME:
+            restore = f"SET TBLPROPERTIES ('{_RETENTION}' = '{before}')"
+        self.spark.sql(f"ALTER TABLE {name} {restore}").collect()
 
     def run_folder(self, run_id: str) -> str:
         return f"{self.root}/models/{run_id}"

@@ -22,7 +22,7 @@ def measured(history, held_out, scores, ks, ratings=None, blocked=None):
         UserSide(as_pairs(np.array(history)), users),
         ItemSide(as_catalogue(np.zeros(len(scores[0])), blocked), model),
     )
-    (totals,) = measure_block(*sides, (holdout,), plan=Plan(ks[-1], (1, 0, -1)), ks=ks, with_auc=True)
+    (totals,) = measure_block(*sides, (holdout,), plan=Plan(ks[-1], (1, 0, -1)), ks=ks, auc_share=1.0)
     return Measurement(ks, frozenset({"category_diversity"}), totals)
 
 

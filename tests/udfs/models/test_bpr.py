@@ -75,15 +75,15 @@ def test_hard_sampling_trains_against_the_highest_scoring_candidate():
     ]
 
 
-def test_the_merge_damps_a_row_by_the_blocks_that_worked_on_it():
-    def changed(*rows):
-        ones = np.ones(len(rows), np.float32)
-        return sgd.ItemChange(np.array(rows), sgd.Parameters((), (ones,), ones), loss=0.0, samples=1)
-
+def test_the_merge_damps_a_row_by_the_blocks_that_worked_on_it_however_they_are_summed():
     start = sgd.Parameters((), (np.zeros(3, np.float32),), np.ones(3, np.float32))
-    merged = sgd.merge_changes(start, [changed(0, 1), changed(0), changed(0), changed(0)], sgd.Merging(0.5))
-    assert merged.items.biases[0].tolist() == [4 / 2, 1, 0]
-    assert merged.items.steps.tolist() == [5, 2, 1]
+
+    def merged(merging):
+        moves = np.array([[1, 1, 0], [1, 0, 0], [1, 0, 0], [1, 0, 0]], np.float32)
+        changes = [sgd.find_change(start, sgd.Parameters((), (move,), 1 + move), merging, 1, 0, 1) for move in moves]
+        return sgd.merge_changes(start, [sgd.sum_changes(changes[:3], item_count=3), changes[3]], merging).items
+
+    assert merged(sgd.Merging(0.5)).biases[0].tolist() == [4 / 2, 1, 0]
+    assert merged(sgd.Merging(0.5)).steps.tolist() == [5, 2, 1]
     # Where each of the four blocks went all the way to the optimum, the merge goes one and a half times as far.
-    stiff = sgd.merge_changes(start, [changed(0, 1), changed(0), changed(0), changed(0)], sgd.Merging(0.5, (99, 99)))
-    assert stiff.items.biases[0].tolist() == [1.5, 1, 0]
+    assert merged(sgd.Merging(0.5, (99, 99))).biases[0].tolist() == [1.5, 1, 0]

@@ -29,7 +29,7 @@ def test_a_record_comes_back_as_it_was_and_read_only(tmp_path):
 
 def test_a_part_is_the_outermost_of_its_class(tmp_path):
     blocks = stored(tmp_path, ((Span(0, 0),), Span(1, 2)), ((Span(0, 0),), Span(3, 4)))
-    assert blocks.part(Span).total(lambda span: span.last) == 6
+    assert sum(span.last for span in blocks.part(Span).each()) == 6
     with pytest.raises(TypeError, match="holds no Factors"):
         blocks.part(Factors).read()
 

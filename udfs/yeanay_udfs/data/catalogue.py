@@ -4,6 +4,7 @@ The items that have events come first. The *new* ones after them are known from 
 have no row for them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -67,3 +68,10 @@ def find_ids(ids: pa.Array, known: pa.Array) -> Array:
     """Each id's first place among the known ones, or -1."""
     places: Array = pc.index_in(ids, value_set=known).fill_null(-1).to_numpy()
     return places
+
+
+def unite_ids(blocks: Iterable[ItemIds]) -> ItemIds:
+    ids = pa.array([], pa.large_string())
+    for block in blocks:
+        ids = pc.unique(pa.concat_arrays([ids, block.ids]))
+    return ItemIds(ids)

@@ -4,7 +4,9 @@ A block holds every event of its users. Users and items are numbered in the orde
 depends on how rows arrived.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -130,3 +132,7 @@ def first_times(events: Events, catalogue: ItemIds, *, since: int) -> Array:
     firsts = np.full(len(events.catalogue.ids) + 1, END_OF_TIME)  # The last is for items that the block lacks.
     np.minimum.at(firsts, events.items, np.where(events.time < since, END_OF_TIME, events.time))
     return firsts[find_ids(catalogue.ids, events.catalogue.ids)]
+
+
+def earliest(blocks: Iterable[Array]) -> Array:
+    return reduce(np.minimum, blocks)

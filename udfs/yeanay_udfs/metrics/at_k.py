@@ -4,14 +4,18 @@ Per-user values are summed into groups by a hash of the user's id. The groups ar
 which the driver gets means, intervals and paired differences between models, however the users were partitioned.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from yeanay_udfs.data.catalogue import Catalogue
 from yeanay_udfs.data.pairs import Pairs, pair_keys
+from yeanay_udfs.data.splits import user_draws
 from yeanay_udfs.metrics.auc import measure_areas
 from yeanay_udfs.ranking.picking import Ranked
 from yeanay_udfs.ranking.ranker import Ranker
@@ -215,9 +219,9 @@ class Scoreboard:
 
 
 def measure_block(
-    block: UserSide, items: ItemSide, holdouts: tuple[Pairs, ...], *, plan: Plan, ks: tuple[int, ...], with_auc: bool
+    block: UserSide, items: ItemSide, holdouts: tuple[Pairs, ...], *, plan: Plan, ks: tuple[int, ...], auc_share: float
 ) -> tuple[Totals, ...]:
-    """Rank once, and hold the lists against each holdout."""
+    """Rank once, and hold the lists against each holdout. AUC is measured on a share of the users."""
     catalogue = items.catalogue
     excluded_keys = pair_keys(excluded_items(block.pairs, plan, catalogue), len(catalogue))
     boards = [Scoreboard(held, block.pairs, excluded_keys, catalogue, ks, len(plan.cautions)) for held in holdouts]
@@ -227,7 +231,14 @@ def measure_block(
         for board in boards:
             board.add_scores(rows, scores)
 
-    for lists in Ranker(items, plan).rank(judged, block, plan.k, watch if with_auc else None):
+    ranker = Ranker(items, plan)
+    is_watched = user_draws(block.pairs.user_hash, np.uint64(0))[judged] < auc_share
+    watched = ranker.rank(judged[is_watched], block, plan.k, watch)
+    for lists in chain(watched, ranker.rank(judged[~is_watched], block, plan.k)):
         for board in boards:
             board.add_lists(lists)
     return tuple(board.totals() for board in boards)
+
+
+def add_totals(blocks: Iterable[tuple[Totals, ...]]) -> tuple[Totals, ...]:
+    return reduce(lambda summed, block: tuple(map(add, summed, block)), blocks)

@@ -49,6 +49,9 @@ class UserSums:
     gram: Array
     loss: float
 
+    def __add__(self, other: "UserSums") -> "UserSums":
+        return UserSums(self.gram + other.gram, self.loss + other.loss)
+
 
 @dataclass(frozen=True)
 class SolvedUsers:

@@ -1,7 +1,8 @@
 """One round of any SGD model on one block, and the merge of the blocks' changes to the items."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -85,10 +86,12 @@ class Trainer(Generic[Data, Settings]):
 
 @dataclass(frozen=True)
 class ItemChange:
-    """What one block's epoch did to the items."""
+    """What one block's epoch did to the items, or the sum of that over some blocks."""
 
     touched: Array
-    change: Parameters  # with a row for each touched item
+    change: Parameters  # with a row for each touched item; the dense arrays are multiplied by the samples
+    squared_work: Array  # the square of the growth of each row's accumulator
+    ways: Array  # [biases and vectors, rows]: the share of the way to their optimum that they were taken
     loss: float
     samples: int
 
@@ -99,7 +102,7 @@ class Round:
     items: ItemChange
 
 
-def _difference(after: Parameters, before: Parameters, rows: Array) -> Parameters:
+def _difference(after: Parameters, before: Parameters, rows: Array, samples: int) -> Parameters:
     def of_rows(new: Array, old: Array) -> Array:
         difference: Array = new[rows] - old[rows]
         return difference
@@ -108,8 +111,21 @@ def _difference(after: Parameters, before: Parameters, rows: Array) -> Parameter
         vectors=tuple(map(of_rows, after.vectors, before.vectors)),
         biases=tuple(map(of_rows, after.biases, before.biases)),
         steps=of_rows(after.steps, before.steps),
-        dense=tuple(map(np.subtract, after.dense, before.dense)),
+        dense=tuple(samples * (new - old) for new, old in zip(after.dense, before.dense, strict=True)),
     )
+
+
+def find_change(
+    before: Parameters, after: Parameters, merging: Merging, heat: float, loss: float, samples: int
+) -> ItemChange:
+    """`heat` is this round's share of the learning rate."""
+    touched = np.flatnonzero(after.steps != before.steps)
+    change = _difference(after, before, touched, samples)
+    steps = before.steps[touched].astype(np.float64)
+    work = change.steps.astype(np.float64)
+    growth = np.sqrt(steps + work) - np.sqrt(steps)
+    ways = -np.expm1(-2 * heat * np.outer(merging.stiffness, growth))
+    return ItemChange(touched, change, work * work, ways, loss, samples)
 
 
 def run_round(
@@ -128,8 +144,7 @@ def run_round(
     items = shared.apply(aligned_copy)
     settings = trainer.cool(trainer.settings, heat) if trainer.cool else trainer.settings
     loss, samples = trainer.epoch(data, users, items, stream(seed, number, block), settings)
-    touched = np.flatnonzero(items.steps != shared.steps)
-    return Round(users, ItemChange(touched, _difference(items, shared, touched), loss, samples))
+    return Round(users, find_change(shared, items, trainer.merging, heat, loss, samples))
 
 
 class Merged(NamedTuple):
@@ -138,34 +153,47 @@ class Merged(NamedTuple):
     samples: int
 
 
-def merge_changes(items: Parameters, blocks: Iterable[ItemChange], merging: Merging, heat: float = 1.0) -> Merged:
+def _sum_over_all_items(blocks: Iterable[ItemChange], item_count: int) -> ItemChange:
+    blocks = iter(blocks)
+    first = next(blocks)
+    by_item = replace(first.change, dense=())
+    total = by_item.apply(lambda array: np.zeros((item_count, *array.shape[1:]), array.dtype))
+    total = replace(total, dense=tuple(map(np.zeros_like, first.change.dense)))
+    squared_work = np.zeros(item_count)
+    ways = np.zeros((2, item_count))
+    loss, samples = 0.0, 0
+    for block in chain([first], blocks):
+        touched = block.touched
+        for summed, change in zip(total.arrays(), block.change.arrays(), strict=True):
+            summed[touched] += change
+        for summed, change in zip(total.dense, block.change.dense, strict=True):
+            summed += change
+        total.steps[touched] += block.change.steps
+        squared_work[touched] += block.squared_work
+        ways[:, touched] += block.ways
+        loss += block.loss
+        samples += block.samples
+    return ItemChange(np.arange(item_count), total, squared_work, ways, loss, samples)
+
+
+def sum_changes(blocks: Iterable[ItemChange], *, item_count: int) -> ItemChange:
+    total = _sum_over_all_items(blocks, item_count)
+    touched = np.flatnonzero(total.squared_work)
+    rows = total.change.take(touched)
+    change = Parameters(rows.vectors, rows.biases, total.change.steps[touched], total.change.dense)
+    return ItemChange(touched, change, total.squared_work[touched], total.ways[:, touched], total.loss, total.samples)
+
+
+def merge_changes(items: Parameters, blocks: Iterable[ItemChange], merging: Merging) -> Merged:
     """Add up the blocks' changes, each row divided by (the number of blocks that really worked on it)^damping.
 
     A plain sum overshoots, because every block corrects the same error, and a mean stalls. Blocks count by their share
     of the row's gradient, (sum of shares)^2 / (sum of squared shares), so a row that one block owns is not damped.
     Where blocks get near a row's optimum on their own, even that overshoots, so such rows are held back further.
-    Every sample moves a dense array, so those are averaged. `heat` is this round's share of the learning rate.
+    Every sample moves a dense array, so those are averaged.
     """
-    total = items.apply(np.zeros_like)
-    steps = items.steps.astype(np.float64)
-    squared_work = np.zeros(len(steps))
-    ways = np.zeros((2, len(steps)))  # to the optimum of each row's biases and vectors, summed over the blocks
-    loss, samples = 0.0, 0
-    for block in blocks:
-        touched = block.touched
-        for summed, change in zip(total.arrays(), block.change.arrays(), strict=True):
-            summed[touched] += change
-        for summed, change in zip(total.dense, block.change.dense, strict=True):
-            summed += block.samples * change
-        total.steps[touched] += block.change.steps
-        work = block.change.steps.astype(np.float64)
-        squared_work[touched] += work * work
-        if any(merging.stiffness):
-            growth = np.sqrt(steps[touched] + work) - np.sqrt(steps[touched])
-            ways[:, touched] -= np.expm1(-2 * heat * np.outer(merging.stiffness, growth))
-        loss += block.loss
-        samples += block.samples
-
+    summed_up = _sum_over_all_items(blocks, len(items.steps))
+    total, squared_work, ways = summed_up.change, summed_up.squared_work, summed_up.ways
     all_work = np.square(total.steps, dtype=np.float64)
     per_block = np.divide(squared_work, all_work, out=np.zeros_like(squared_work), where=squared_work > 0)
     shares = np.minimum(per_block**merging.damping, _MOST_WAY / np.maximum(ways, _MOST_WAY)).astype(np.float32)
@@ -173,10 +201,10 @@ def merge_changes(items: Parameters, blocks: Iterable[ItemChange], merging: Merg
         for summed in arrays:
             summed *= share[:, None] if summed.ndim == 2 else share
     for summed in total.dense:
-        summed /= max(samples, 1)
+        summed /= max(summed_up.samples, 1)
     for summed, start in zip(_every_array(total), _every_array(items), strict=True):
         summed += start
-    return Merged(total, loss, samples)
+    return Merged(total, summed_up.loss, summed_up.samples)
 
 
 def _every_array(parameters: Parameters) -> tuple[Array, ...]:

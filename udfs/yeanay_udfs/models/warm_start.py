@@ -45,13 +45,24 @@ def sum_tastes(data: Histories, vectors: Array) -> TasteSums:
     return TasteSums(liked, weights[liked], sums[liked])
 
 
+def _add_up(blocks: Iterable[TasteSums], shape: tuple[int, ...]) -> tuple[Array, Array]:
+    weights = np.zeros(shape[0], np.float32)
+    sums = np.zeros(shape, np.float32)
+    for block in blocks:
+        weights[block.liked] += block.weights
+        sums[block.liked] += block.sums
+    return weights, sums
+
+
+def join_tastes(blocks: Iterable[TasteSums], *, shape: tuple[int, ...]) -> TasteSums:
+    weights, sums = _add_up(blocks, shape)
+    liked = np.flatnonzero(weights)
+    return TasteSums(liked, weights[liked], sums[liked])
+
+
 def next_vectors(shape: tuple[int, ...], blocks: Iterable[TasteSums], *, is_last: bool) -> Array:
     """The vectors that the next round multiplies, or after the last those that SGD starts from."""
-    sums = np.zeros(shape, np.float32)
-    weights = np.zeros(shape[0], np.float32)
-    for block in blocks:
-        sums[block.liked] += block.sums
-        weights[block.liked] += block.weights
+    weights, sums = _add_up(blocks, shape)
     shares = (weights[:, None] + 1) ** np.float32(-0.5)
     sums *= shares
     squares, axes = np.linalg.eigh((sums.T @ sums).astype(np.float64))

@@ -1,12 +1,19 @@
 """How kernels are compiled."""
 
+import pickle
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
 from numba.extending import intrinsic, register_jitable
+
+from yeanay_udfs.runtime import kernel_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,12 +22,30 @@ _FAST_MATH = {"reassoc", "contract", "nsz", "arcp", "afn"}
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
 
 
+class _Cache(NullCache):  # type: ignore[misc]
+    """numba's own cache is keyed by one file, and needs a folder beside it or in HOME."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = f"{function.__module__}.{function.__qualname__}"
+
+    def _describe(self, signature: Any, codegen: Any) -> str:
+        return f"{self._name} {[*map(str, signature)]} {numba.__version__} {np.__version__} {codegen.magic_tuple()}"
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        content = kernel_cache.load(self._describe(signature, target_context.codegen()))
+        return CompileResult._rebuild(target_context, *pickle.loads(content)) if content else None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not compiled.library.has_dynamic_globals:
+            kernel_cache.save(self._describe(signature, compiled.codegen), dumps(compiled._reduce()))
+
+
 def kernel(function: Function) -> Function:
     """Compile a serial kernel; Spark supplies the parallelism."""
-    try:
-        return cast(Function, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
-    except RuntimeError:  # Nowhere to cache: a wheel on --py-files, or no writable folder.
-        return cast(Function, numba.njit(function, nogil=True, **_OPTIONS))
+    dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
+    dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:

@@ -26,7 +26,7 @@ class ListCounts:
     non_finite_scores: int
     is_listed: Array  # by item
 
-    def plus(self, other: "ListCounts") -> "ListCounts":
+    def __add__(self, other: "ListCounts") -> "ListCounts":
         return ListCounts(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 

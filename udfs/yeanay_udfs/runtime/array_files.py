@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from yeanay_udfs.runtime.arrays import Array
-from yeanay_udfs.runtime.storage import WholeFile
 
 
 def _to_column(name: str, array: Array | pa.Array) -> tuple[pa.Field, pa.Array]:
@@ -30,11 +29,11 @@ def _from_column(field: pa.Field, column: pa.Array) -> Array | pa.Array:
     return array.view(bool) if b"is_bool" in field.metadata else array
 
 
-def write_arrays(uri: str, arrays: Mapping[str, Array | pa.Array], note: str = "") -> None:
+def write_arrays(file: pa.NativeFile, arrays: Mapping[str, Array | pa.Array], note: str = "") -> None:
     """Write NumPy and Arrow arrays, and a note that can be read without them."""
     columns = [_to_column(name, array) for name, array in arrays.items()]
     schema = pa.schema([field for field, _ in columns], metadata={"note": note})
-    with WholeFile(uri) as file, pa.ipc.new_file(file, schema) as writer:
+    with pa.ipc.new_file(file, schema) as writer:
         writer.write_batch(pa.record_batch([column for _, column in columns], schema=schema))
 
 

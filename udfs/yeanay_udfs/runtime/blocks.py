@@ -1,17 +1,14 @@
 """The inputs of kernels. A `Source[T]` gives a `T` for each block number, so mypy can match it to a parameter."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 from typing import Generic, Protocol, TypeVar
 
-from yeanay_udfs.runtime.arrays import Array
 from yeanay_udfs.runtime.records import read_record
 
 Content = TypeVar("Content", covariant=True)
 Part = TypeVar("Part")
-Figure = TypeVar("Figure", int, float, Array)
 
 
 class Source(Protocol[Content]):
@@ -45,16 +42,9 @@ class Blocks(Generic[Content]):
         """One block at a time, in block order, so that sums over them are repeatable."""
         return map(self.read, self.numbers)
 
-    def total(self, figure: Callable[[Content], Figure]) -> Figure:
-        return reduce(add, map(figure, self.each()))
-
     def part(self, kind: type[Part]) -> "Blocks[Part]":
         """The same files, of which only the outermost part of this class is read."""
         return Blocks(self.folder, self.numbers, self.shared, (*self.steps, kind))
-
-
-def sum_arrays(blocks: Blocks[Array]) -> Array:
-    return reduce(add, blocks.each())
 
 
 @dataclass(frozen=True)
@@ -93,6 +83,21 @@ class AllOf(Generic[Content]):
         return tuple(source.read(block) for source in self.sources)
 
 
+@dataclass(frozen=True)
+class Runs(Generic[Content]):
+    """Gives block n the n-th run of so many other blocks, one at a time and in order."""
+
+    blocks: Blocks[Content]
+    length: int
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(range(math.ceil(len(self.blocks.numbers) / self.length)))
+
+    def read(self, block: int) -> Iterator[Content]:
+        return map(self.blocks.read, self.blocks.numbers[block * self.length : (block + 1) * self.length])
+
+
 class Sender(Protocol[Content]):
     @property
     def messages(self) -> Mapping[int, Content]:
@@ -108,7 +113,7 @@ class Outbox(Generic[Content]):
 
 @dataclass(frozen=True)
 class Inbox(Generic[Content]):
-    """An exchange between blocks: each of `count` targets reads the message that every sender has for it."""
+    """An exchange between a few blocks: each of `count` targets reads the message that every sender has for it."""
 
     senders: Blocks[Sender[Content]]
     count: int

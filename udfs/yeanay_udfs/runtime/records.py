@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from yeanay_udfs.runtime.array_files import ArrayReader, write_arrays
 from yeanay_udfs.runtime.arrays import Array
-from yeanay_udfs.runtime.storage import open_file
+from yeanay_udfs.runtime.storage import WholeFile, open_file
 
 _ARRAY, _SCALAR, _TUPLE, _DICT = "array", "scalar", "tuple", "dict"
 # One step into a record: to the outermost part of a class, or to a field or key.
@@ -96,18 +96,36 @@ def _step_into(node: Node, step: Step) -> Node:
     raise TypeError(f"{node.kind} holds no {step.__name__}.")
 
 
-def write_record(uri: str, record: object) -> None:
+def _write(file: pa.NativeFile, record: object) -> None:
     arrays: dict[str, Array] = {}
     layout = _take_apart(record, arrays)
-    write_arrays(uri, arrays, note=json.dumps(layout))
+    write_arrays(file, arrays, note=json.dumps(layout))
+
+
+def _read(file: pa.NativeFile, *steps: Step) -> Any:
+    reader = ArrayReader(file)
+    node = Node(*json.loads(reader.note))
+    for step in steps:
+        node = _step_into(node, step)
+    return _put_together(node, reader.read(part.content for part in _breadth_first(node) if part.kind == _ARRAY))
+
+
+def write_record(uri: str, record: object) -> None:
+    with WholeFile(uri) as file:
+        _write(file, record)
 
 
 def read_record(uri: str, *steps: Step) -> Any:
     """The record, or the part of it that the steps lead to. Only that part's arrays are read."""
     with open_file(uri) as file:
-        reader = ArrayReader(file)
-        node = Node(*json.loads(reader.note))
-        for step in steps:
-            node = _step_into(node, step)
-        arrays = reader.read(part.content for part in _breadth_first(node) if part.kind == _ARRAY)
-    return _put_together(node, arrays)
+        return _read(file, *steps)
+
+
+def to_bytes(record: object) -> pa.Buffer:
+    file = pa.BufferOutputStream()
+    _write(file, record)
+    return file.getvalue()
+
+
+def from_bytes(content: bytes) -> Any:
+    return _read(pa.BufferReader(content))

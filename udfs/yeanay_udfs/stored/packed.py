@@ -14,7 +14,7 @@ from yeanay_udfs.models.risk import RiskModel
 from yeanay_udfs.ranking.sides import ItemSide, Plan
 from yeanay_udfs.runtime.array_files import ArrayReader, write_arrays
 from yeanay_udfs.runtime.records import field_names
-from yeanay_udfs.runtime.storage import open_file
+from yeanay_udfs.runtime.storage import WholeFile, open_file
 from yeanay_udfs.stored import first_format
 from yeanay_udfs.stored.values import Value, model_from_values, model_to_values, under_prefix, with_prefix
 
@@ -42,7 +42,8 @@ def write_packed(path: str, packed: Packed) -> None:
         "ratings": packed.ratings,
         "scalars": {name: value for name, value in values.items() if name not in arrays},
     }
-    write_arrays(path, arrays | {"description": pa.array([json.dumps(description)])})
+    with WholeFile(path) as file:
+        write_arrays(file, arrays | {"description": pa.array([json.dumps(description)])})
 
 
 def _upgraded(values: dict[str, Value], description: Mapping[str, Any]) -> dict[str, Value]:
