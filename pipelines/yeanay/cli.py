@@ -90,6 +90,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _has_ingested(warehouse: str) -> bool:
+    from yeanay_udfs.runtime import storage
+
+    try:
+        return storage.exists(f"{warehouse}/state/ingest.json") or storage.exists(f"{warehouse}/events")
+    except (OSError, ValueError):  # Creating the warehouse then says what is wrong with it.
+        return False
+
+
 def _dispatch(arguments: argparse.Namespace) -> None:
     # Imported late, so that --help answers at once and a mistake in the config before MLflow has loaded.
     from yeanay.config.loading import load_config
@@ -104,6 +113,10 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     if arguments.pairs:
         overrides.append(f"{arguments.command}.pairs.path={json.dumps(arguments.pairs)}")
     config = load_config(arguments.config, overrides)
+    if arguments.command in ("check", "run", "ingest", "backtest") and not _has_ingested(config.warehouse):
+        from yeanay.ingest.preflight import check_first_file
+
+        check_first_file(config.input)
     if arguments.command == "check":
         from yeanay.commands.check import check
 

@@ -1,4 +1,7 @@
-"""A standalone master and two workers on loopback, whose Python has the dependencies but not yeanay."""
+"""A standalone master and two workers on loopback, with dynamic allocation.
+
+Their Python has the dependencies but not yeanay, and no HOME that it can write to.
+"""
 
 import subprocess
 import sys
@@ -36,6 +39,7 @@ def test_a_worker_is_killed_during_bpr_and_the_result_is_the_same(spark, write_c
     )
     environment |= {"PYSPARK_PYTHON": bare_python(tmp_path / "python"), "SPARK_LOCAL_IP": "127.0.0.1"}
     environment |= {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}  # These JVMs are too short-lived to gain from more.
+    environment.pop("XDG_CACHE_HOME", None)
     port, log = free_port(), tmp_path / "submit.log"
     master, options = f"spark://127.0.0.1:{port}", {"env": environment, "cwd": tmp_path, "stderr": subprocess.DEVNULL}
 
@@ -50,16 +54,20 @@ def test_a_worker_is_killed_during_bpr_and_the_result_is_the_same(spark, write_c
             *arguments,
         ]
 
+    def start_worker(name):
+        (tmp_path / f"{name}-tmp").mkdir()
+        own = environment | {"HOME": "/proc/nowhere", "TMPDIR": str(tmp_path / f"{name}-tmp")}
+        arguments = ("-c", "1", "-m", "1g", "-d", tmp_path / name, master)
+        return running(daemon("worker.Worker", *arguments), **options | {"env": own})
+
     with ExitStack() as stack:
         stack.enter_context(running(daemon("master.Master", "--port", str(port)), port, **options))
-        workers = [
-            stack.enter_context(
-                running(daemon("worker.Worker", "-c", "1", "-m", "1g", "-d", tmp_path / name, master), **options)
-            )
-            for name in ("first", "second")
-        ]
+        workers = [stack.enter_context(start_worker(name)) for name in ("first", "second")]
         settings = [
             "spark.ui.enabled=false",
+            "spark.dynamicAllocation.enabled=true",
+            "spark.dynamicAllocation.shuffleTracking.enabled=true",
+            "spark.executor.cores=1",
             "spark.driver.host=127.0.0.1",
             "spark.sql.shuffle.partitions=2",
             "spark.databricks.delta.snapshotPartitions=1",
@@ -70,7 +78,7 @@ def test_a_worker_is_killed_during_bpr_and_the_result_is_the_same(spark, write_c
             running(submit, **options | {"stdout": stack.enter_context(log.open("w")), "stderr": subprocess.STDOUT})
         )
         wait_until(lambda: "Train popularity" in log.read_text() or job.poll() is not None, "training", 300)
-        scratch = next(Path(tmp_path / "warehouse/scratch").iterdir())
+        scratch = next(folder for folder in (tmp_path / "warehouse/scratch").iterdir() if folder.name != "kernels")
 
         def newest_folder():
             return max(int(folder.name) for folder in scratch.iterdir())
@@ -81,6 +89,8 @@ def test_a_worker_is_killed_during_bpr_and_the_result_is_the_same(spark, write_c
         kill_group(workers[0])
         assert job.wait(300) == 0, log.read_text()
     assert "Lost executor" in log.read_text()
+    shared = {file.name for file in tmp_path.glob("warehouse/scratch/kernels/*/*")}
+    assert shared >= {file.name for file in tmp_path.glob("second-tmp/yeanay-cache-*/kernels/*/[!.]*")} != set()
     yeanay.run(yeanay.load_config(config, [f"warehouse={tmp_path}/local"]), spark)
     tables = (sorted_lists(read_table(tmp_path / name, "recommendations")) for name in ("warehouse", "local"))
     pd.testing.assert_frame_equal(*tables)

@@ -1,6 +1,8 @@
 """`yeanay check`: finds in seconds what would otherwise stop tonight's run."""
 
+import uuid
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 from pyspark.sql import Row, SparkSession
 from pyspark.sql import functions as F
@@ -21,7 +23,9 @@ from yeanay.ingest.state import read_ledger
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics, start_session
 from yeanay.store.tracking import Tracker
-from yeanay.store.warehouse import Warehouse, create_root
+from yeanay.store.warehouse import Warehouse, create_root, read_text, write_text
+from yeanay.spark.compute import most_block_events
+from yeanay_udfs.runtime.kernel_cache import machine_folder
 from yeanay_udfs.runtime import storage
 
 _PREVIEW_ROWS = 20_000
@@ -64,16 +68,52 @@ def _label_table(sample: list[Row], config: Config) -> str:
     return terminal.table([f"the first {len(sample):,} rows", "label", "rows"], lines, left=2)
 
 
+def _check_storage(folder: str) -> None:
+    """Python reads and writes the stores with credentials of its own, which need not be Spark's."""
+    probe = f"{folder.rstrip('/')}/.check-{uuid.uuid4().hex}"
+    try:
+        write_text(f"{probe}/probe", "probe")
+        is_sound = read_text(f"{probe}/probe") == "probe" and storage.list_folder(probe) == ["probe"]
+        storage.remove_folder(probe)
+    except (OSError, ValueError) as error:
+        raise YeanayError(
+            f"Python cannot write, read, list and delete in {folder} ({first_line(error)}): check the credentials in "
+            "its environment, since Spark's Hadoop settings do not reach it."
+        ) from None
+    if not is_sound:
+        raise YeanayError(f"{folder} does not give back what was just written there: use other storage.")
+
+
+def _describe_compute(executors: Executors) -> str:
+    compute = executors.compute
+    kind = (
+        f"{compute.local_cores} local cores"
+        if compute.local_cores
+        else "Connect"
+        if compute.is_connect
+        else "a cluster"
+    )
+    return f"{executors.spark.version}, {kind}; a block holds at most {most_block_events(compute):,} events"
+
+
 def check(config: Config, spark: SparkSession | None = None) -> None:
     """Changes no table and starts no MLflow run."""
     _ok("config", f"models: {', '.join(config.models)}")
     create_root(config)
-    _ok("tracking", Tracker(config).uri)
-    spark = spark or start_session(config.spark)
-    _ok("Spark", spark.version)
+    for folder in filter(None, (config.warehouse, config.scratch)):
+        _check_storage(folder)
+        _ok("storage", folder)
+    _ok("cache", str(machine_folder() or "no folder is writable, so every run compiles its kernels"))
+    with ThreadPoolExecutor(1) as pool:
+        tracker = pool.submit(Tracker, config)
+        spark = spark or start_session(config.spark)
+    _ok("tracking", f"{tracker.result().uri}, experiment {tracker.result().experiment}")
+    tracker.result().require_registry()
+    _ok("registry", tracker.result().model_name)
     warehouse = Warehouse(spark, config)
     with log_semantics(spark, config.input.timezone), Executors(spark, warehouse.scratch) as executors:
-        executors.verify()
+        _ok("Spark", _describe_compute(executors))
+        executors.verify(always=True)
         _ok("executors", f"import the kernels and share {warehouse.scratch}")
         try:
             spark.range(1).write.format("delta").save(storage.hadoop_path(f"{executors.scratch.folder}/delta"))

@@ -4,6 +4,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -175,7 +176,7 @@ class Dataset:
         if cut is not None:
             is_undated &= find_ids(table.ids, self._item_ids) < 0
         is_there = is_undated | (added <= (self.as_of if cut is None else cut))
-        return table.ids.filter(is_there & (find_ids(table.ids, seen_ids) < 0)).sort()
+        return pc.filter(table.ids, is_there & (find_ids(table.ids, seen_ids) < 0)).sort()
 
     def _resolve(
         self, numbering: Numbering, cuts: Cuts | None, part: int
@@ -259,7 +260,7 @@ class Dataset:
 
     @cached_property
     def _barred_ids(self) -> pa.Array:
-        return self._item_ids.filter(self._business_rules.barred(self._item_ids))
+        return pc.filter(self._item_ids, self._business_rules.barred(self._item_ids))
 
     @cached_property
     def everything(self) -> Feedback:

@@ -13,13 +13,15 @@ from yeanay.common.errors import YeanayError
 from yeanay.common.times import format_time
 from yeanay.config.schema import Config
 from yeanay.spark.executors import Executors
-from yeanay.spark.session import log_semantics, start_session
+from yeanay.spark.session import log_semantics, optional_settings, start_session
 from yeanay.store.lock import LockLost, lock_warehouse
 from yeanay.store.tracking import Run, Tracker
 from yeanay.store.warehouse import Warehouse, create_root
 from yeanay_udfs.runtime import storage
 
 AsOf = datetime | str | None
+# The checksum beside each commit is optional, and the only file that Delta writes by renaming.
+_WITHOUT_RENAMES = {"spark.databricks.delta.writeChecksumFile.enabled": "false"}
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ def open_context(
                 run = stack.enter_context(tracker.start(run_name).active())
                 run.log_config(config)
             stack.enter_context(log_semantics(spark, config.input.timezone))
+            if storage.is_object_store(config.warehouse):
+                stack.enter_context(optional_settings(spark, _WITHOUT_RENAMES))
             executors = stack.enter_context(_marked_running(warehouse, run))
             executors.verify()
         yield Context(config, warehouse, executors, run)

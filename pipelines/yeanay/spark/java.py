@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pyspark
 
@@ -19,23 +20,33 @@ _OPTIONS = (
 _FIRST_TO_ARCHIVE = 19
 
 
-def _java_version() -> int | None:
+def _version_of(java: str) -> int | None:
     """None if it does not say."""
-    javas = supported_javas()
-    advice = f"install Java {', '.join(map(str, javas[:-1]))} or {javas[-1]}, and put it on PATH or set JAVA_HOME"
-    java = shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if os.environ.get("JAVA_HOME") else None)
-    if not java:
-        raise YeanayError(f"Java was not found: {advice}.")
     said = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
     found = re.search(r'version "(?:1\.)?(\d+)', said)
-    if found and not javas[0] <= int(found[1]) <= javas[-1]:
-        raise YeanayError(f"Spark {pyspark.__version__} does not run on Java {found[1]}: {advice}.")
     return int(found[1]) if found else None
+
+
+def _choose_java() -> int | None:
+    """Return the version of the usual Java or, if this Spark cannot run on that, set JAVA_HOME to one that it can."""
+    javas = supported_javas()
+    advice = f"install Java {', '.join(map(str, javas[:-1]))} or {javas[-1]}, and put it on PATH or set JAVA_HOME"
+    usual = shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if os.environ.get("JAVA_HOME") else None)
+    if not usual:
+        raise YeanayError(f"Java was not found: {advice}.")
+    version = _version_of(usual)
+    if version is None or javas[0] <= version <= javas[-1]:
+        return version
+    for other in sorted(Path("/usr/lib/jvm").glob("*/bin/java")):
+        if (other_version := _version_of(str(other))) in javas:
+            os.environ["JAVA_HOME"] = str(other.parent.parent)
+            return other_version
+    raise YeanayError(f"Spark {pyspark.__version__} does not run on Java {version}: {advice}.")
 
 
 def jvm_options() -> str:
     """Where it can, the JVM keeps the classes that it loaded in an archive, from which later starts map them."""
-    version = _java_version()
+    version = _choose_java()
     folder = machine_folder()
     if not (version and version >= _FIRST_TO_ARCHIVE and folder and re.fullmatch(r"[\w./-]+", str(folder))):
         return _OPTIONS

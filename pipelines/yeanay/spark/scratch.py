@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from yeanay.common.errors import YeanayError, first_line
+from yeanay.spark.versions import to_arrow
 from yeanay_udfs.runtime import storage, tasks
 from yeanay_udfs.runtime.tasks import BLOCK_COLUMN
 
@@ -24,7 +24,7 @@ def write_rows(rows: DataFrame, folder: str) -> None:
     storage.make_folder(folder)
     numbered = rows.withColumn(BLOCK_COLUMN, F.spark_partition_id())
     if not numbered.mapInArrow(partial(tasks.write_partition, folder), f"{BLOCK_COLUMN} int").collect():
-        tasks.write_parquet(f"{folder}/empty.parquet", [to_arrow_schema(rows.schema).empty_table()])
+        tasks.write_parquet(f"{folder}/empty.parquet", [to_arrow(rows.limit(0))])
 
 
 def read_rows(spark: SparkSession, folder: str) -> DataFrame:

@@ -150,6 +150,15 @@ def sql_settings(spark: SparkSession, wanted: Mapping[str, str]) -> Iterator[Non
 
 
 @contextmanager
+def optional_settings(spark: SparkSession, wanted: Mapping[str, str]) -> Iterator[None]:
+    """Serverless compute allows only a few settings, and works without these."""
+    with ExitStack() as stack:
+        with suppress(PySparkException):
+            stack.enter_context(sql_settings(spark, wanted))
+        yield
+
+
+@contextmanager
 def _quiet_query_errors() -> Iterator[None]:
     """PySpark logs each mistake in SQL with its Java trace, even one that is caught and put into a sentence."""
 
@@ -176,9 +185,6 @@ def log_semantics(spark: SparkSession, timezone: str) -> Iterator[None]:
     strictness = {"spark.sql.ansi.enabled": "false", "spark.sql.legacy.timeParserPolicy": "CORRECTED"}
     # The JVM never compiles a longer method, and the rules and ids can make one. Spark then generates smaller ones.
     speed = {"spark.sql.codegen.hugeMethodLimit": "8000"}
-    with ExitStack() as stack:
-        stack.enter_context(sql_settings(spark, strictness | {"spark.sql.session.timeZone": timezone}))
-        stack.enter_context(_quiet_query_errors())
-        with suppress(PySparkException):  # Serverless compute allows only the settings above.
-            stack.enter_context(sql_settings(spark, speed))
+    needed = strictness | {"spark.sql.session.timeZone": timezone}
+    with sql_settings(spark, needed), optional_settings(spark, speed), _quiet_query_errors():
         yield

@@ -79,6 +79,16 @@ class Tracker:
         if found and found.lifecycle_stage != "active":
             raise YeanayError(f"The MLflow experiment '{self.experiment}' is deleted: restore it, or change 'name'.")
 
+    def require_registry(self) -> None:
+        try:
+            self.client.get_registered_model(self.model_name)
+        except Exception as error:
+            if getattr(error, "error_code", None) not in ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND"):
+                raise YeanayError(
+                    f"MLflow's registry cannot be asked for {self.model_name} ({_reason(error)}): check "
+                    "tracking.registry_uri and tracking.registered_model."
+                ) from error
+
     def _answers(self) -> bool:
         """Find out whether the store can be reached. Turning the question down is an answer too."""
         try:

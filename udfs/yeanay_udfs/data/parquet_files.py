@@ -34,6 +34,6 @@ def make_readable(uri: str) -> tuple[int, str]:
             schema = pa.schema([field.with_type(_readable_type(field.type)) for field in parquet.schema_arrow])
             with WholeFile(uri) as rewritten, pq.ParquetWriter(rewritten, schema) as writer:
                 for batch in parquet.iter_batches(2**20):
-                    writer.write_table(pa.table(batch).cast(schema, safe=False))
+                    writer.write_table(pa.Table.from_batches([batch]).cast(schema, safe=False))
         described = [(column.path, column.physical_type, str(column.logical_type)) for column in columns]
         return parquet.metadata.num_rows, hashlib.sha256(str(described).encode()).hexdigest()[:16]

@@ -38,7 +38,7 @@ class EventParts:
     def of(cls, events: Events, parts: Array) -> "EventParts":
         ids = events.catalogue.ids
         is_trained_on = np.bincount(events.items[parts == TRAIN], minlength=len(ids)) > 0
-        return cls(parts, ItemIds(ids.filter(is_trained_on)))
+        return cls(parts, ItemIds(ids.take(np.flatnonzero(is_trained_on))))
 
 
 @kernel

@@ -3,7 +3,9 @@
 A candidate x of a user with the context c has the logit x' W c. Signals and contexts are standardised while learning.
 """
 
+import os
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import scipy.optimize
@@ -13,11 +15,13 @@ from yeanay_udfs.models.learned_blend import CONTEXTS, Weights
 from yeanay_udfs.native.jit import kernel
 from yeanay_udfs.ranking.columns import NEW
 from yeanay_udfs.ranking.examples import Examples
-from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array, row_of_each, starts_after
+from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array, row_of_each, slices, starts_after
+from yeanay_udfs.runtime.tasks import thread_pools
 
 _RELEVANCE_PENALTY = 10.0
 _RISK_PENALTY = 300.0
 _ITERATIONS = 60
+_USERS_A_THREAD = 1000
 Loss = Callable[[Array], tuple[float, Array]]
 
 
@@ -72,14 +76,22 @@ def _minimise(loss: Loss, start: Array, penalty: Array | float) -> Array:
 
 def _learn_relevance(examples: Examples, start: Array, is_free: Array) -> Array:
     indptr = starts_after(examples.sizes)
+    parts = list(slices(len(examples.sizes), _USERS_A_THREAD))
 
     def loss(weights: Array) -> tuple[float, Array]:
         user_weights = examples.contexts @ weights.T.astype(np.float32)
         gradients = np.zeros_like(user_weights)
-        value = _softmax_loss(examples.signals, examples.labels, examples.multiples, indptr, user_weights, gradients)
+
+        def of_part(users: slice) -> float:
+            own = indptr[users.start : users.stop + 1]
+            table = (examples.signals, examples.labels, examples.multiples)
+            return _softmax_loss(*table, own, user_weights[users], gradients[users])
+
+        value = sum(pool.map(of_part, parts))
         return value, gradients.T @ examples.contexts * is_free[:, None]
 
-    return _minimise(loss, start, _RELEVANCE_PENALTY)
+    with thread_pools().limit(limits=1), ThreadPoolExecutor(os.cpu_count()) as pool:
+        return _minimise(loss, start, _RELEVANCE_PENALTY)
 
 
 def _learn_risk(examples: Examples) -> Array:

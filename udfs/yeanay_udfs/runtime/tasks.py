@@ -155,7 +155,7 @@ def call_each(
     """Call the function on the items at these positions. The results travel to the driver pickled."""
     for batch in positions:
         results = [pickle.dumps(call_once(function, items[position])) for position in batch["id"].to_pylist()]
-        yield pa.record_batch({"result": pa.array(results, pa.binary())})
+        yield pa.RecordBatch.from_pydict({"result": pa.array(results, pa.binary())})
 
 
 def _block_numbers(batches: Iterable[pa.RecordBatch]) -> Iterator[int]:
@@ -164,7 +164,7 @@ def _block_numbers(batches: Iterable[pa.RecordBatch]) -> Iterator[int]:
 
 
 def as_batch(blocks: Iterable[int]) -> pa.RecordBatch:
-    return pa.record_batch({BLOCK_COLUMN: pa.array(list(blocks), pa.int32())})
+    return pa.RecordBatch.from_pydict({BLOCK_COLUMN: pa.array(list(blocks), pa.int32())})
 
 
 def echo(block: int, token: int) -> int:
@@ -196,10 +196,12 @@ def write_parquet(uri: str, tables: Iterable[pa.Table | pa.RecordBatch]) -> bool
 def write_partition(folder: str, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Write a partition's rows, whose last column is its number. A retried task writes the same file."""
     for number, own in itertools.groupby(batches, lambda batch: batch[BLOCK_COLUMN][0].as_py()):
-        write_parquet(f"{folder}/{number}.parquet", (pa.table(batch).drop_columns(BLOCK_COLUMN) for batch in own))
+        write_parquet(
+            f"{folder}/{number}.parquet", (pa.Table.from_batches([batch]).drop_columns(BLOCK_COLUMN) for batch in own)
+        )
         yield as_batch([number])
 
 
 def serialise(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in batches:
-        yield pa.record_batch({"batch": pa.array([batch.serialize().to_pybytes()], pa.binary())})
+        yield pa.RecordBatch.from_pydict({"batch": pa.array([batch.serialize().to_pybytes()], pa.binary())})
