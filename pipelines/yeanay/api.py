@@ -30,7 +30,7 @@ from yeanay.ingest.reading import stored_columns
 from yeanay.models.base import Fitted
 from yeanay.models.similarity import SimilarItems
 from yeanay.nightly.context import AsOf
-from yeanay.report.charts import data_uri, trade_chart
+from yeanay.report.charts import data_uri, trade_chart, with_legend
 from yeanay.report.finding import finding
 from yeanay.scoring.prediction import PredictionResults, Predictor
 from yeanay.scoring.ranking import Ranking
@@ -75,14 +75,14 @@ class Evaluation:
 
     def plot(self) -> Figure:
         """Hits against dislikes."""
-        return trade_chart(self.comparison)
+        return with_legend(trade_chart(self.comparison))
 
     def __repr__(self) -> str:
-        return f"{finding(self.comparison, self.config)}\n{self.table().round(4)}"
+        return "\n".join([*finding(self.comparison, self.config), str(self.table().round(4))])
 
     def _repr_html_(self) -> str:
         table = self.table().to_html(float_format="{:.4f}".format, na_rep="")
-        sentence = escape(finding(self.comparison, self.config))
+        sentence = "<br>".join(map(escape, finding(self.comparison, self.config)))
         return f'<p>{sentence}</p>{table}<img src="{data_uri(self.plot())}">'
 
 

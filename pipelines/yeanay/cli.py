@@ -18,6 +18,7 @@ from yeanay.common.redaction import redact_text
 
 _COMMANDS = {
     "demo": "write a synthetic shop log and its config, and run it",
+    "init": "look at a log, and write a first config for it",
     "run": "the nightly job: ingest, label, train, evaluate, refit the winner, publish",
     "check": "check the config, Spark, Delta, storage and tracking, and preview the labels",
     "ingest": "read the input into `events` and `rejects`",
@@ -55,6 +56,10 @@ class _ShowVersion(argparse.Action):
 
 def _add_options(name: str, command: argparse.ArgumentParser) -> None:
     add = command.add_argument
+    if name == "init":
+        add("log", metavar="LOG", help="a file, a folder, a glob or a Delta table's path")
+        add("--out", "-o", type=Path, metavar="FILE", help="the config to write (default: the log's name with .yaml)")
+        return
     if name == "demo":
         add("--dir", type=Path, default=Path("yeanay-demo"), help="where to write (default: %(default)s)")
     else:
@@ -103,6 +108,11 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     # Imported late, so that --help answers at once and a mistake in the config before MLflow has loaded.
     from yeanay.config.loading import load_config
 
+    if arguments.command == "init":
+        from yeanay.commands.init import init
+
+        init(arguments.log, arguments.out)
+        return
     if arguments.command == "demo":
         from yeanay.commands.demo import write_demo
 

@@ -56,3 +56,23 @@ def shop_catalogue(items: int, new_items: int = 0, seed: int = 0) -> pd.DataFram
     title = pd.Series(random.choice(_STYLES.split(), len(item))).str.capitalize() + " " + category
     brand = "brand " + pd.Series(item % aisles * 4 + random.integers(4, size=len(item))).astype(str)
     return pd.DataFrame({"item": item, "title": title, "category": category, "brand": brand})
+
+
+def feed_log(events: int, users: int, stories: int, days: int = 14, seed: int = 0) -> pd.DataFrame:
+    """Columns `reader`, `story`, `seconds` (spent on it), `hidden` (0 or 1) and `time`, in order of time.
+
+    Stories come out at an even pace, and most of their reads are on their first day. Each has one of eight topics, and
+    a reader stays for two topics and skips most of the rest.
+    """
+    random = np.random.default_rng(seed)
+    time = np.sort(random.uniform(0, days, events))
+    story = ((time - random.exponential(0.7, events)).clip(0) * stories / days).astype(int)
+    reader = _draw(random, random.lognormal(0, 0.7, users), events)
+    topics = random.integers(8, size=(users, 2))
+    is_sought = random.random(events) < 0.5
+    story = np.where(is_sought, story // 8 * 8 + topics[reader, random.integers(2, size=events)], story)
+    is_interested = (topics[reader] == story[:, None] % 8).any(axis=1)
+    seconds = random.exponential(np.where(is_interested, 60, 6)).astype(int)
+    hidden = (~is_interested & (random.random(events) < 0.03)).astype(int)
+    times = pd.to_datetime(_START + (time * 86_400).astype(int), unit="s")
+    return pd.DataFrame({"reader": reader, "story": story, "seconds": seconds, "hidden": hidden, "time": times})

@@ -8,7 +8,6 @@ import sys
 import sysconfig
 import venv
 from contextlib import ExitStack
-from pathlib import Path
 
 import pandas as pd
 import pytest

@@ -19,10 +19,10 @@ from contract import MODELS, check_lists, fit, lists_of
 from support import SHOP, free_port, read_table, running, sorted_lists
 from yeanay.dataset.blocks import Dataset
 from yeanay.nightly.forget import forget
-from yeanay.synthetic import shop_catalogue
 from yeanay.spark.delta_jars import delta_jars
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics
+from yeanay.synthetic import shop_catalogue
 
 pytestmark = pytest.mark.slow
 ALLOWED_SETTINGS = {
@@ -67,6 +67,7 @@ def remote(tmp_path_factory):
         "spark.connect.grpc.binding.port": port,
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": 2,
+        "spark.sql.sources.parallelPartitionDiscovery.parallelism": 2,
         "spark.databricks.delta.snapshotPartitions": 1,
         "spark.databricks.delta.properties.defaults.enableDeletionVectors": "true",
         "spark.driver.extraClassPath": ":".join(delta_jars({})),

@@ -68,7 +68,7 @@ def test_sigkill_at_each_stage_leaves_whole_tables_and_the_next_run_completes(
     assert set(read_table(warehouse, "similar_items")["run_id"]) == set(lists["run_id"])  # It was rolled forward.
     client = mlflow.MlflowClient(tracking_uri, tracking_uri)
     assert {client.get_model_version_by_alias(tmp_path.name, "champion").run_id} == set(lists["run_id"])
-    assert "the run passed the gate" in (warehouse / f"reports/{lists['run_id'][0]}.html").read_text()
+    assert "The run passed the gate" in (warehouse / f"reports/{lists['run_id'][0]}.html").read_text()
     last = yeanay.run(config, spark)
     assert set(read_table(warehouse, "recommendations")["run_id"]) == {last.run_id}
     assert len(read_table(warehouse, "events")) == len(shop)

@@ -72,7 +72,8 @@ def _log(context: Context, result: Backtest, partitions: int) -> None:
             metrics |= {metric: row.value, f"{metric}_low": row.low, f"{metric}_high": row.high}
         nights = own[own["night"] != POOLED].groupby("night")
         curve = [dict(zip("nightly_" + night["metric"], night["value"], strict=True)) for _, night in nights]
-        with stages.child_run(context, name, name, model, partitions) as child:
+        caution = 0 if config.recommend.caution == "auto" else config.recommend.caution
+        with stages.child_run(context, name, name, model, partitions, caution) as child:
             child.run.log_metrics(metrics)
             child.run.log_curve(curve)
 

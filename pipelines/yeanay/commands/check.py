@@ -20,13 +20,13 @@ from yeanay.ingest.schemas import common_schema
 from yeanay.ingest.sorting import count_left_out, interpret_frames, unaccepted_rows
 from yeanay.ingest.sources import open_source, read_lookup
 from yeanay.ingest.state import read_ledger
+from yeanay.spark.compute import most_block_events
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics, start_session
 from yeanay.store.tracking import Tracker
 from yeanay.store.warehouse import Warehouse, create_root, read_text, write_text
-from yeanay.spark.compute import most_block_events
-from yeanay_udfs.runtime.kernel_cache import machine_folder
 from yeanay_udfs.runtime import storage
+from yeanay_udfs.runtime.kernel_cache import machine_folder
 
 _PREVIEW_ROWS = 20_000
 

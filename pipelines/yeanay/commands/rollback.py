@@ -37,7 +37,10 @@ def _find_target(warehouse: Warehouse, wanted: str | None) -> RunRecord:
     problem = f"--to {wanted} is not one stored run" if wanted else "There is no earlier model to roll back to"
     records = filter(None, (read_record(warehouse, run_id) for run_id in stored[-_RUNS_SHOWN:]))
     choices = ", ".join(f"{record.run_id} (as of {format_time(record.as_of)})" for record in records)
-    raise YeanayError(f"{problem}; the published runs that are stored are: {choices or 'none'}.")
+    if destination := warehouse.prefix.rstrip("_"):
+        problem += f" in the destination '{destination}'"
+    advice = f"These published runs are stored, and --to takes one: {choices}" if choices else "Run `yeanay run` first"
+    raise YeanayError(f"{problem}. {advice}.")
 
 
 def _try_to_ingest(context: Context) -> None:

@@ -3,7 +3,7 @@
 import copy
 import os
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from yeanay.common.errors import YeanayError, first_line
 from yeanay.config.schema import Config
 
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str]
+FILL_IN = "FILL_IN"  # what `yeanay init` writes where it cannot tell
 
 
 class _Loader(yaml.SafeLoader):
@@ -74,7 +75,9 @@ def _override(values: dict[str, Any], assignment: str) -> None:
         value = text if isinstance(value, dict) and not text.lstrip().startswith("{") and ": " not in text else value
         section[int(last) if isinstance(section, list) else last] = value
     except (ValueError, IndexError, TypeError):
-        raise YeanayError(f"--set {key}: the config has no such place.") from None
+        raise YeanayError(
+            f"--set {key}: the config has no such section or list entry; check each part of the key."
+        ) from None
 
 
 def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
@@ -87,6 +90,14 @@ def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
         path = section.get(name) if isinstance(section, dict) else None
         if isinstance(section, dict) and isinstance(path, str) and not re.match(r"\w{2,}:/", path):
             section[name] = os.path.abspath(folder / os.path.expanduser(path))
+
+
+def _unfilled_keys(value: Any, key: str = "") -> Iterator[str]:
+    if isinstance(value, str) and value == FILL_IN:
+        yield key.lstrip(".")
+    parts = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for name, part in parts:
+        yield from _unfilled_keys(part, f"{key}.{name}")
 
 
 def explain(error: ValidationError) -> str:
@@ -124,6 +135,10 @@ def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
     for assignment in overrides:
         _override(values, assignment)
     _anchor_paths(values, Path.cwd())
+    if unfilled := next(_unfilled_keys(values), None):
+        raise YeanayError(
+            f"In the config, {unfilled} is still {FILL_IN}: put its value there; the comment beside it helps."
+        )
     try:
         return Config.model_validate(values)
     except ValidationError as error:

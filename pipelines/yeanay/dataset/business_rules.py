@@ -36,7 +36,7 @@ class BusinessRules:
     def require_available(self, log_ids: pa.Array) -> None:
         known = pa.concat_arrays([log_ids, self._item_table.ids]) if self._item_table else log_ids
         if self._available is not None and not pc.any(pc.is_in(known, self._available)).as_py():
-            raise YeanayError("recommend.available lists none of the log's items: are its ids written the same way?")
+            raise YeanayError("recommend.available lists none of the catalogue's items: write its ids as the log does.")
 
     def barred(self, item_ids: pa.Array) -> Array:
         """Whether each item is on the block list, or is not available."""

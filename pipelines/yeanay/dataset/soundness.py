@@ -22,15 +22,15 @@ def _require_sound_ids(summaries: list[EventSummary]) -> None:
 
 def _why_no_events(summaries: list[EventSummary], config: Config, as_of: int) -> str:
     if held_back := sum(summary.held_back for summary in summaries):
-        return f"all {held_back:,} are after the as-of time, {format_time(as_of)}"
+        return f"all {held_back:,} are after the as-of time, {format_time(as_of)}: give a later --as-of"
     if config.window:
-        return f"none is within the window before {format_time(as_of)}"
-    return "none passes the config"
+        return f"none is within the window before {format_time(as_of)}: lengthen 'window', or give an earlier --as-of"
+    return "none passes the config: `yeanay check` shows why"
 
 
 def require_sound_events(summaries: list[EventSummary], config: Config, as_of: int) -> None:
     if not any(summary.rule_counts.any() for summary in summaries):
-        raise YeanayError(f"No event can be used: {_why_no_events(summaries, config, as_of)}.")
+        raise YeanayError(f"No stored event can be used, since {_why_no_events(summaries, config, as_of)}.")
     if (most := max(summary.most_events for summary in summaries)) > _MOST_USER_EVENTS:
         raise YeanayError(
             f"One user has {most:,} events, past the limit of {_MOST_USER_EVENTS:,}: filter them with input.where."

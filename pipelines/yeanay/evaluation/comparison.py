@@ -88,6 +88,8 @@ def _choose(config: Config, measured: Mapping[str, Measurements], names: list[st
     if choice.is_trade:
         return choice
     basis = "it has the best validation nDCG" if len(names) > 1 else alone
+    if not options[choice.option].counts()["negatives"]:
+        return Choice(choice.option, basis)
     return Choice(choice.option, f"{basis}; {'caution is 0 because ' if fixed is None else ''}{choice.reason}")
 
 

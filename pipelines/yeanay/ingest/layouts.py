@@ -122,11 +122,22 @@ def _first_lines(uri: str, encoding: str) -> list[str]:
     return lines
 
 
+def _format_of(uri: str, source: Source) -> str:
+    suffixes = reversed(uri.rpartition("/")[2].lower().split(".")[1:])
+    return source.format or next((_FORMATS[suffix] for suffix in suffixes if suffix in _FORMATS), "csv")
+
+
+def first_fields(uri: str, source: Source) -> list[str]:
+    """Those of a delimited file's first line that has several, and none for another format."""
+    file_format = _format_of(uri, source)
+    lines = _first_lines(uri, "utf-8") if file_format in ("csv", "tsv") else []
+    split = (_fields(line, _separator_of(line, file_format == "tsv")) for line in lines if line.strip())
+    return next((fields for fields in split if len(fields) > 1), [])
+
+
 def read_head(uri: str, source: Source, size: int) -> Head | None:
     """None for a file without rows."""
-    suffixes = reversed(uri.rpartition("/")[2].lower().split(".")[1:])
-    by_suffix = next((_FORMATS[suffix] for suffix in suffixes if suffix in _FORMATS), "csv")
-    file_format = source.format or by_suffix
+    file_format = _format_of(uri, source)
     if file_format == "parquet":
         return Head(Layout("parquet"), start=str(size))
     encoding = str(source.option("encoding") or source.option("charset") or "utf-8").lower()

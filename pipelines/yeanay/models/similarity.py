@@ -131,7 +131,9 @@ class SimilarItems:
             return cls(feedback, feedback.executors.map(nearest_by_content, *inputs, item_blocks=count, k=k))
         vectors = model.item_vectors()
         if vectors is None:
-            raise YeanayError("This model has no item vectors: find similar items by a measure instead.")
+            raise YeanayError(
+                "This model has no item vectors to compare: use `log.similar_items()`, or a model such as bpr."
+            )
         # An item that nobody liked has only its random start, or what pushed it away.
         shared = feedback.executors.share(np.where(feedback.item_likes[:, None] > 0, vectors, 0))
         found = feedback.executors.map(

@@ -15,6 +15,7 @@ from yeanay.config.schema import Config
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics, optional_settings, start_session
 from yeanay.store.lock import LockLost, lock_warehouse
+from yeanay.store.night_run import NightRun
 from yeanay.store.tracking import Run, Tracker
 from yeanay.store.warehouse import Warehouse, create_root
 from yeanay_udfs.runtime import storage
@@ -53,7 +54,7 @@ def _start_services(config: Config, spark: SparkSession | None, run_name: str) -
         try:
             session = spark or start_session(config.spark)
         except Exception:
-            with tracker.result().start(run_name).active():  # A session that does not start is a failed run too.
+            with Run(tracker.result(), tracker.result().start(run_name)).active():  # That is a failed run too.
                 raise
         return tracker.result(), session
 
@@ -94,10 +95,9 @@ def open_context(
             tracker, spark = _start_services(config, spark, run_name)
             warehouse = Warehouse(spark, config, require_lock)
             _clear_killed_run(warehouse, tracker)
-            if run_id := find_run(warehouse):
-                run = stack.enter_context(Run(tracker, run_id).active())
-            else:
-                run = stack.enter_context(tracker.start(run_name).active())
+            continued = find_run(warehouse)
+            run = stack.enter_context(NightRun(tracker, continued or tracker.start(run_name), config, command).active())
+            if not continued:
                 run.log_config(config)
             stack.enter_context(log_semantics(spark, config.input.timezone))
             if storage.is_object_store(config.warehouse):

@@ -43,6 +43,11 @@ def _read_pairs(context: Context, source: Pairs, key: str) -> tuple[DataFrame, d
 
 def _published_record(context: Context) -> RunRecord | None:
     releases = read_releases(context.warehouse)
+    if not releases and (destination := context.config.destination):
+        raise YeanayError(
+            f"Nothing has been published to the destination '{destination}', which does not use the models of "
+            f"others: run `yeanay run --set destination={destination}` first, or leave the destination out."
+        )
     return read_record(context.warehouse, releases[-1].run_id) if releases else None
 
 
@@ -71,7 +76,9 @@ def predict(context: Context, as_of: int) -> tuple[DataFrame, str]:
         raise YeanayError("Say which pairs to predict: give --pairs FILE, or set predict.pairs.")
     published = _published_record(context)
     if published is None or published.prediction is None:
-        raise YeanayError("No published run can predict: add a model such as mf to the config, and `yeanay run` it.")
+        raise YeanayError(
+            "No published model predicts values: add a model such as mf to the config, and `yeanay run` it."
+        )
     with context.step("Predict", "predict"):
         dataset = stages.read_snapshot(context, as_of).dataset
         predictor = _load_predictor(context.warehouse.run_folder(published.run_id), dataset, published.prediction)

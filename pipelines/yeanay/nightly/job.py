@@ -12,10 +12,11 @@ from yeanay.config.schema import Similar
 from yeanay.evaluation.experiment import Results
 from yeanay.nightly import gate, records, release, stages
 from yeanay.nightly.arrivals import measure_arrivals, read_refused, remember_refusal
+from yeanay.nightly.changes import measure_changes
 from yeanay.nightly.context import AsOf, Context, open_context
 from yeanay.nightly.forget import finish_forgetting
 from yeanay.nightly.given_pairs import predict, rank
-from yeanay.nightly.metrics import store_metrics
+from yeanay.nightly.metrics import describe_version, log_changes, store_metrics
 from yeanay.nightly.publish import finish_publishing, new_release, publish, require_not_in_the_past, write_report
 from yeanay.nightly.retention import clean_up
 from yeanay.nightly.stages import Snapshot
@@ -55,12 +56,16 @@ def _release(
     draft = release.build_release(context, snapshot.dataset, results)
     record.lists = draft.lists.counts()
     context.run.log_metrics(record.lists, "lists_")
+    if earlier:
+        with context.step("Compare with the last lists", "changes"):
+            record.changes = measure_changes(context, snapshot.events, draft.lists, record, earlier[-1])
+        log_changes(context.run, record.changes)
     _pass_gate(context, record, earlier, force, draft.lists)
 
     release.store_models(context, draft)
     if not context.config.destination:
-        record.not_served = release.register_model(context, draft)
-    report = _report(context, record, draft.lists)
+        record.not_served = release.register_model(context, draft, describe_version(record))
+    report = _report(context, record, earlier, draft.lists)
     records.seal_record(context.warehouse, record)
     tables = draft.lists.tables() | release.stored_tables(context, record.run_id)
     publish(context, tables, record.run_id, new_release(context, record.run_id, record.as_of, snapshot.batch), report)
@@ -93,16 +98,16 @@ def _pass_gate(
         context.run.tag("gate", f"{verdict.outcome}: {'; '.join(verdict.problems)}")
     if verdict.allows_publishing:
         return
-    write_report(context, record.run_id, _report(context, record, lists))
+    write_report(context, record.run_id, _report(context, record, earlier, lists))
     records.seal_record(context.warehouse, record)
     remember_refusal(context.warehouse, record)
     raise gate.refusal(verdict)
 
 
-def _report(context: Context, record: RunRecord, lists: Lists | None) -> str:
+def _report(context: Context, record: RunRecord, earlier: list[RunRecord], lists: Lists | None) -> str:
     with context.step("Report", "report"):
         samples = pick_samples(lists) if lists else []
-        return render(context.config, record, samples)
+        return render(context.config, record, earlier, samples)
 
 
 def _keep_results(context: Context, record: RunRecord, results: Results) -> None:
@@ -111,7 +116,7 @@ def _keep_results(context: Context, record: RunRecord, results: Results) -> None
     record.has_risk = results.has_risk
     record.next_like_rates = results.next_like_rates
     record.choosing = records.choosing_digest(context.config)
-    store_metrics(context, results, record.trainings)
+    store_metrics(context, results, record)
     records.save_draft(context.warehouse, record)
 
 
@@ -140,12 +145,14 @@ def _stage_from_events(context: Context, record: RunRecord, stage: str) -> None:
 
 
 def _follow_up(context: Context, sealed: RunRecord) -> RunRecord:
-    """Start this run's record from that of a run which must not change, and whose candidates it uses."""
-    record = sealed.model_copy(update=dict.fromkeys(("lists", "verdict", "not_served")), deep=True)
+    """Start this run's record from that of a run which cannot go on, and whose candidates it uses."""
+    record = sealed.model_copy(update=dict.fromkeys(("lists", "changes", "verdict", "not_served")), deep=True)
     record.run_id = context.run.id
     record.trained_by = sealed.trained_by or sealed.run_id
     context.run.tag("trained_by", record.trained_by)
     context.run.log_params({"as_of": format_time(record.as_of), "partitions": record.partitions})
+    if record.log:
+        context.run.log_metrics({"users": record.log.users, "items": record.log.items})
     for name, training in record.trainings.items():
         with stages.child_run(context, name, name, context.config.models[name], record.partitions) as child:
             training.mlflow_run = child.run.id
@@ -206,12 +213,16 @@ def run(
     def run_to_continue(warehouse: Warehouse) -> str | None:
         if stage not in _AFTER_TRAINING:
             return None
-        run_id = read_draft(warehouse).run_id
-        return None if records.is_sealed(warehouse, run_id) else run_id
+        # MLflow can change neither a run's parameters nor which metrics it has, so other results need another run.
+        draft = read_draft(warehouse)
+        is_evaluated_again = stage == "evaluate" and draft.comparison is not None
+        is_outdated = is_evaluated_again or draft.choosing != records.choosing_digest(settings)
+        return None if is_outdated or records.is_sealed(warehouse, draft.run_id) else draft.run_id
 
     with open_context(settings, spark, stage or "run", moment, run_to_continue) as context:
         recover(context)
         record = RunRecord(run_id=context.run.id, as_of=moment, fingerprint=records.training_digest(settings))
+        record.choosing = records.choosing_digest(settings)
         if stage is None:
             _night(context, record, reload, force)
         elif stage == "ingest":

@@ -17,7 +17,7 @@ from yeanay.common.times import format_time
 from yeanay.nightly.context import Context
 from yeanay.nightly.records import report_path
 from yeanay.spark.scratch import read_rows, write_rows
-from yeanay.store.releases import RELEASES, Release, read_releases
+from yeanay.store.releases import RELEASES, Release, read_releases, standing_runs
 from yeanay.store.tracking import Run
 from yeanay.store.warehouse import Warehouse, read_text, write_text
 from yeanay_udfs.runtime import storage
@@ -64,6 +64,11 @@ def _carry_out(context: Context, publication: Publication) -> None:
         warehouse.replace(table, rows, exact=True)
     if publication.history:
         warehouse.write_state(publication.history_name, [release.model_dump() for release in publication.history])
+    if publication.history and publication.history_name == RELEASES:
+        before, after = (set(standing_runs(own)) for own in (publication.history[:-1], publication.history))
+        earlier_runs = {release.run_id for release in publication.history[:-1]}
+        for run_id in (before ^ after) & earlier_runs:
+            context.run.tracker.mark_rolled_back(run_id, run_id not in after)
     if publication.report_of:
         write_report(context, publication.report_of, read_text(_staged(warehouse, _REPORT)))
 

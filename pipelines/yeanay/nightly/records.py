@@ -22,8 +22,8 @@ def training_digest(config: Config) -> str:
 
 
 def choosing_digest(config: Config) -> str:
-    """Digest the settings that the choice of a winner depends on."""
-    return config.digest({"recommend": True, "predict": {"model"}})
+    """Digest the settings that the comparison of the models depends on."""
+    return config.digest({"recommend": True, "evaluate": True, "similar": True, "predict": {"model"}})
 
 
 def report_path(warehouse: Warehouse, run_id: str) -> str:
@@ -85,6 +85,11 @@ def read_draft(warehouse: Warehouse, config: Config, as_of: int | None) -> RunRe
     """Read the run that trained last, which must fit the config and any as-of time that was given."""
     draft = _read_draft(warehouse, warehouse.own_state(_LATEST))
     if draft is None:
+        if config.destination:
+            raise YeanayError(
+                f"The destination '{config.destination}' has no trained models, and does not use those of other "
+                f"destinations: run `yeanay train --set destination={config.destination}` first, or `yeanay run`."
+            )
         raise YeanayError(f"No model has been trained in {warehouse.root} yet: run `yeanay train` first.")
     if draft.fingerprint != training_digest(config):
         raise YeanayError(

@@ -20,6 +20,7 @@ from yeanay.nightly.context import Context
 from yeanay.scoring import ranking, serving
 from yeanay.scoring.stored_models import save_model
 from yeanay.spark.scratch import read_rows, write_rows
+from yeanay.store.tracking import VersionNotes
 from yeanay_udfs.runtime import storage
 
 
@@ -105,16 +106,18 @@ def store_models(context: Context, draft: Draft) -> None:
             write_rows(draft.similar_items, f"{folder}/similar_items")
 
 
-def register_model(context: Context, draft: Draft) -> str | None:
+def register_model(context: Context, draft: Draft, notes: VersionNotes) -> str | None:
     """Add the model to MLflow's registry, not yet as the champion. Returns why it has no pyfunc, if it has none."""
     model = draft.models["model"]
     risk = draft.models["risk"].fitted if "risk" in draft.models else None
     not_served = serving.why_not_served(model.fitted, context.config)
+    if not_served:
+        notes = notes._replace(tags=notes.tags | {"not_served": not_served})
     with context.step("Register the model", "register"), tempfile.TemporaryDirectory() as folder:
         pyfunc = None
         if not not_served:
             pyfunc = serving.save_pyfunc(
                 Path(folder), model.feedback, model.fitted, risk, draft.caution, context.config
             )
-        context.run.register(pyfunc, f"{context.warehouse.run_folder(context.run.id)}/model", not_served)
+        context.run.register(pyfunc, f"{context.warehouse.run_folder(context.run.id)}/model", notes)
     return not_served

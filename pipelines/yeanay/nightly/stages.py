@@ -127,10 +127,16 @@ def fit(context: Context, model: Model | Risk, feedback: Feedback, title: str, m
 
 
 @contextmanager
-def child_run(context: Context, title: str, name: str, model: Model, partitions: int | None) -> Iterator[Context]:
+def child_run(
+    context: Context, title: str, name: str, model: Model, partitions: int | None, caution: float = 0
+) -> Iterator[Context]:
     """Give the context with a new MLflow run under its own, for one model of a log in this many blocks."""
     with context.run.start_child(title, name).active() as child:
-        shared = {"partitions": model.own_partitions or partitions, "seed": context.config.seed}
+        shared = {
+            "partitions": model.own_partitions or partitions,
+            "seed": context.config.seed,
+            "caution": f"{caution:g}",
+        }
         child.log_params(model.model_dump(mode="json") | shared)
         yield replace(context, run=child)
 

@@ -4,19 +4,19 @@ import math
 import shlex
 from collections.abc import Iterator, Mapping
 
-from yeanay.common.estimates import Estimate
 from yeanay.common.settings import format_microseconds
 from yeanay.common.terminal import table
 from yeanay.evaluation.comparison import Comparison
 from yeanay.ingest.counts import IngestCounts
 from yeanay.nightly.context import Context
-from yeanay.nightly.records import report_path
+from yeanay.nightly.records import read_standing, report_path
 from yeanay.report.finding import finding
+from yeanay.report.news import in_a_thousand, news
 from yeanay.report.record import LogSummary, RunRecord, Training
+from yeanay.report.tables import ERRORS
 from yeanay.scoring.prediction import PredictionResults
 
 _COLUMNS = {"precision": "precision", "recall": "recall", "ndcg": "nDCG", "fdr": "FDR", "coverage": "coverage"}
-_ERRORS = {"rmse": "RMSE", "mae": "MAE", "log_loss": "log loss", "prediction_auc": "AUC"}
 
 
 def _listed(counts: Mapping[str, int], separator: str = ", ") -> str:
@@ -28,7 +28,7 @@ def _starred(name: str, winner: str) -> str:
 
 
 def _ingest_lines(counts: IngestCounts) -> Iterator[str]:
-    yield f"Rows    {counts.read:,} read = {_listed(counts.outcomes, ' + ')}"
+    yield f"Input   {counts.read:,} new rows = {_listed(counts.outcomes, ' + ')}"
     for reason, count in counts.reasons.items():
         yield f"        {count:,} rejected: {reason}"
 
@@ -64,15 +64,14 @@ def _model_table(comparison: Comparison, trainings: Mapping[str, Training]) -> s
     return table(header, rows)
 
 
-def _in_a_thousand(difference: Estimate) -> str:
-    value, low, high = (1000 * figure for figure in difference)
-    return f"{value:+.1f} ({low:+.1f} to {high:+.1f})"
-
-
 def _twin_lines(comparison: Comparison) -> Iterator[str]:
     for name, result in comparison.results.items():
-        if result.twin and not math.isnan((differences := result.differences[result.twin])["precision"].value):
-            hits, dislikes = (_in_a_thousand(differences[metric]) for metric in ("precision", "fdr"))
+        if (
+            result.twin
+            and not result.option.caution
+            and not math.isnan((differences := result.differences[result.twin])["precision"].value)
+        ):
+            hits, dislikes = (in_a_thousand(differences[metric], "+") for metric in ("precision", "fdr"))
             yield f"Twin    {name} against {result.twin}, in 1,000 slots: {hits} hits, {dislikes} dislikes"
 
 
@@ -95,7 +94,7 @@ def _model_lines(comparison: Comparison, trainings: Mapping[str, Training]) -> I
 
 
 def _prediction_table(prediction: PredictionResults, split: str) -> str:
-    shown = {metric: title for metric, title in _ERRORS.items() if metric in prediction.metrics["baseline"][split]}
+    shown = {metric: title for metric, title in ERRORS.items() if metric in prediction.metrics["baseline"][split]}
     rows = []
     for name, by_split in prediction.metrics.items():
         cells = [f"{by_split[split][metric].value:.4f}" for metric in shown]
@@ -138,7 +137,10 @@ def summary(context: Context, record: RunRecord) -> str:
     comparison = record.comparison
     lines = [""]
     if comparison:
-        lines += [finding(comparison, context.config), ""]
+        lines += [*finding(comparison, context.config), ""]
+    if record.changes:
+        before = [own for own in read_standing(context.warehouse) if own.run_id != record.run_id]
+        lines += [*news(record, before[-1] if before else None), ""]
     if record.ingest:
         lines += _ingest_lines(record.ingest)
     if record.log:

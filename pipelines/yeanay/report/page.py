@@ -1,47 +1,39 @@
 """Fills in the report's template. Jinja escapes every value, so ids, titles and rules stay text."""
 
+from collections.abc import Sequence
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
-from yeanay.common.estimates import Estimate
 from yeanay.common.times import format_time
 from yeanay.config.schema import Config
-from yeanay.report.charts import data_uri, trade_chart, training_chart
-from yeanay.report.finding import finding, is_clear
+from yeanay.report import charts, finding, tables
+from yeanay.report.news import news
 from yeanay.report.record import RunRecord
 from yeanay.report.samples import Sample
-from yeanay_udfs.metrics.at_k import BANDS
 
 
-def _band_name(start: int) -> str:
-    if not start:
-        return "none (cold)"
-    later_starts = [bound for bound in BANDS if bound > start]
-    return f"{start} to {later_starts[0] - 1}" if later_starts else f"{start} or more"
-
-
-def _direction(difference: Estimate, metric: str) -> str:
-    if not is_clear(difference):
-        return "even"
-    is_better = difference.value < 0 if metric == "fdr" else difference.value > 0
-    return "better" if is_better else "worse"
-
-
-def render(config: Config, record: RunRecord, samples: list[Sample]) -> str:
-    """Make the page of a run that the gate has judged. One that was refused before training has no models to show."""
+def render(config: Config, record: RunRecord, earlier: Sequence[RunRecord], samples: list[Sample]) -> str:
+    """Make the page of a run that the gate has judged. `earlier` are the published runs, and the last is in use."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"count": "{:,}".format, "time": format_time, "band": _band_name, "direction": _direction}
+    environment.filters |= {"count": "{:,}".format, "time": format_time}
     template = environment.from_string(files("yeanay.report").joinpath("page.html").read_text(encoding="utf-8"))
-    comparison = record.comparison
-    losses = training_chart(record.trainings)
+    assert record.log and record.verdict
+    before = earlier[-1] if earlier else None
+    has_dislikes = record.log.labels["negative"] > 0
+    titles = {"precision": "hits in 1,000 slots"} | ({"fdr": "dislikes in 1,000 slots"} if has_dislikes else {})
+    history = [
+        chart for metric in titles if (chart := charts.history_chart([*earlier, record], metric, titles[metric]))
+    ]
     return template.render(
         config=config,
         record=record,
-        comparison=comparison,
-        finding=finding(comparison, config) if comparison else None,
-        twins={name: result.twin for name, result in comparison.results.items()} if comparison else {},
-        trade_chart=data_uri(trade_chart(comparison)) if comparison and comparison.curves else None,
-        training_chart=data_uri(losses) if losses else None,
+        before=before,
+        news=list(news(record, before)),
+        has_dislikes=has_dislikes,
+        history=history,
         samples=samples,
+        charts=charts,
+        finding=finding,
+        tables=tables,
     )

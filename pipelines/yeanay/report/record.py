@@ -62,6 +62,22 @@ class Arrivals(Record):
         return sum(night.events for night in self.new)
 
 
+class Outcome(Record):
+    """How the lists of an earlier release did on the events that followed it."""
+
+    as_of: int  # the release's
+    users: int  # who had a list, and then liked something
+    precision: Estimate
+    fdr: Estimate
+
+
+class Changes(Record):
+    """Tonight beside the release that was in use."""
+
+    turnover: float | None  # the share of the lists' items that are new to their list; None if no user had both
+    outcome: Outcome | None
+
+
 class Training(Record):
     """One model's fit on the training split."""
 
@@ -101,6 +117,7 @@ class RunRecord(Record):
     next_like_rates: dict[str, Estimate] = {}  # of the similar items, by split
     not_served: str | None = None  # why no pyfunc was registered
     lists: dict[str, int] | None = None
+    changes: Changes | None = None
     verdict: Verdict | None = None
 
     @model_validator(mode="before")

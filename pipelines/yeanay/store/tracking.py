@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import mlflow
 import yaml
@@ -24,6 +24,7 @@ from yeanay.store.tracking_places import find_places
 
 Result = TypeVar("Result")
 _CHAMPION = "champion"
+_ROLLED_BACK = "Rolled back. "
 _LONGEST_PARAMETER = 6000
 _ENVIRONMENT = {
     # MLflow's own limits wait minutes for a server that is gone.
@@ -56,6 +57,13 @@ def _flatten(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[s
             yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
+
+
+class VersionNotes(NamedTuple):
+    """What the registry shows of a model version."""
+
+    description: str
+    tags: dict[str, str]
 
 
 class Tracker:
@@ -114,10 +122,11 @@ class Tracker:
                 terminal.say(f"MLflow could not {action} ({_reason(error)}); the run goes on.")
             return None
 
-    def start(self, name: str, tags: Mapping[str, str] | None = None) -> "Run":
+    def start(self, name: str, tags: Mapping[str, str] | None = None) -> str:
+        """Returns the new run's id."""
         create = partial(self.client.create_run, self.experiment_id, run_name=name, tags=dict(tags or {}))
         created = self.attempt("start a run", create)
-        return Run(self, created.info.run_id if created else os.urandom(16).hex())
+        return str(created.info.run_id) if created else os.urandom(16).hex()
 
     def mark_killed(self, run_id: str) -> None:
         """Mark a run, and its children, as FAILED where they still show RUNNING."""
@@ -140,6 +149,16 @@ class Tracker:
             set_alias = partial(self.client.set_registered_model_alias, self.model_name, _CHAMPION, versions[-1])
             self.attempt("move the alias champion", set_alias)
 
+    def mark_rolled_back(self, run_id: str, is_rolled_back: bool) -> None:
+        def mark(version: str) -> None:
+            self.client.set_model_version_tag(self.model_name, version, "rolled_back", str(is_rolled_back).lower())
+            described = self.client.get_model_version(self.model_name, version).description or ""
+            description = _ROLLED_BACK * is_rolled_back + described.removeprefix(_ROLLED_BACK)
+            self.client.update_model_version(self.model_name, version, description)
+
+        for version in self._versions(run_id):
+            self.attempt("mark a version as rolled back", partial(mark, version))
+
     def delete_model(self, run_id: str) -> None:
         """Delete the run's model versions and their files. Its metrics and report stay."""
 
@@ -161,7 +180,7 @@ class Run:
         self.id = run_id
 
     def start_child(self, name: str, model: str) -> "Run":
-        return self.tracker.start(name, {"model": model, "mlflow.parentRunId": self.id})
+        return Run(self.tracker, self.tracker.start(name, {"model": model, "mlflow.parentRunId": self.id}))
 
     @contextmanager
     def active(self) -> Iterator["Run"]:
@@ -230,7 +249,7 @@ class Run:
         self.tracker.attempt("log a dataset", partial(self.client.log_inputs, self.id, [used]))
         self.log_params({f"{name}_version": version})
 
-    def register(self, pyfunc: Path | None, stored: str, not_served: str | None) -> None:
+    def register(self, pyfunc: Path | None, stored: str, notes: VersionNotes) -> None:
         """Add this run's model as a version: the pyfunc, or else a pointer to the stored model."""
         client = self.client
         name = self.tracker.model_name
@@ -246,6 +265,7 @@ class Run:
             with suppress(MlflowException):  # It exists.
                 client.create_registered_model(name)
             source = f"{client.get_run(self.id).info.artifact_uri}/model"
-            client.create_model_version(name, source, self.id, {"not_served": not_served} if not_served else {})
+            tags = notes.tags | {"rolled_back": "false"}
+            client.create_model_version(name, source, self.id, tags, description=notes.description)
 
         self.tracker.attempt("register the model", create)

@@ -56,7 +56,9 @@ def create_root(config: Config) -> None:
         storage.make_folder(config.warehouse)
         storage.exists(config.warehouse)
     except (OSError, ValueError) as error:
-        raise YeanayError(f"The warehouse {config.warehouse} cannot be written: {first_line(error)}.") from None
+        raise YeanayError(
+            f"The warehouse {config.warehouse} cannot be written ({first_line(error)}): check its path and permissions."
+        ) from None
 
 
 def delta_sql_name(path: str) -> str:

@@ -75,16 +75,18 @@ def test_mlflow_has_a_child_for_each_model_with_the_tables_metrics(night, tracki
     found = client.search_runs([parent.info.experiment_id], f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     children = {run.info.run_name: run for run in found}
     assert {run.info.status for run in (parent, *found)} == {"FINISHED"}
-    assert set(children) == {"popularity", "trending", "bpr", "plain"}
+    models = ("popularity", "trending", "bpr", "plain")
+    assert set(children) == {*models, *(f"{model}+caution" for model in models)}
     assert (children["plain"].data.params["negatives"], parent.data.params["events_version"]) == ("False", "0")
     assert [point.step for point in client.get_metric_history(children["bpr"].info.run_id, "loss")] == [*range(1, 7)]
-    assert children["bpr"].data.metrics["train_seconds"] > 0 < parent.data.metrics["ingest_seconds"]
+    assert children["bpr"].data.metrics["train_seconds"] > 0 < parent.data.metrics["total_seconds"]
     metrics = read_table(night.warehouse, "metrics").query("split == 'test'")
     assert ((metrics["low"] <= metrics["value"]) & (metrics["value"] <= metrics["high"])).all()
-    for model, run in (("bpr", children["bpr"]), (night.record.comparison.winner.name, parent)):
+    of_night = mlflow.artifacts.load_dict(f"{parent.info.artifact_uri}/metrics.json")
+    for model, figures in (("bpr", children["bpr"].data.metrics), (night.record.comparison.winner.name, of_night)):
         table = metrics[metrics["model"] == model].set_index("metric")["value"].to_dict()
         assert "fdr_at_5" in table
-        assert table.items() <= run.data.metrics.items()
+        assert table.items() <= figures.items()
     logged = mlflow.artifacts.load_text(f"{parent.info.artifact_uri}/config.yaml")
     assert yaml.safe_load(logged)["models"]["bpr"]["candidates"] == 8
     assert "hunter2" not in logged
@@ -97,9 +99,9 @@ def test_the_report_keeps_text_as_text_and_names_no_user(night, tracking_uri):
     assert "<script" not in page
     assert TITLE in html.unescape(page)
     assert "user-0" not in page
-    assert "<h1>On the test split, " in page
+    assert "<h1>Published: " in page
     assert "Against the likes-only form" in page
-    assert "the run passed the gate" in page
+    assert "The run passed the gate" in page
 
 
 def test_no_user_id_is_in_deltas_log_and_no_scratch_is_left(night):

@@ -1,10 +1,12 @@
-"""Picks the users whose lists the report shows."""
+"""Picks the users whose lists the report shows, or compares with their last ones."""
 
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from yeanay_udfs.data.pairs import Pairs, Selection
+from yeanay_udfs.data.splits import user_draws
 from yeanay_udfs.ranking.lists import UserLists
 from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, Array
 
@@ -42,3 +44,15 @@ def sample_users(lists: UserLists, pairs: Pairs, *, wanted: int) -> tuple[Sample
         return SampledUser(merit[user], *histories, listed[listed >= 0], likes[user], dislikes[user])
 
     return tuple(map(sample, np.argsort(-merit)[:wanted]))
+
+
+class ListSample(NamedTuple):
+    user_ids: pa.LargeStringArray  # of each entry
+    items: Array
+
+
+def sample_lists(lists: UserLists, pairs: Pairs, *, share: float) -> ListSample:
+    """The lists of a share of the users, chosen by their ids alone."""
+    rows = np.flatnonzero(user_draws(pairs.user_hash, np.uint64(0)) < share)
+    lines, slots = np.nonzero(lists.items[rows] >= 0)
+    return ListSample(pairs.user_ids.take(rows[lines]), lists.items[rows[lines], slots])
