@@ -1,21 +1,26 @@
-"""What a catalogue adds, on real logs.
+"""What a catalogue adds on real logs, and what a large one costs.
 
-python benchmarks/catalogue.py new-items | features [LOG...] | similar [LOG...]
+python benchmarks/catalogue.py new-items | features [LOG...] | similar [LOG...] | million
 """
 
 import sys
+import tempfile
 from collections import defaultdict
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from pyspark.sql import SparkSession
 
 import logs
 from common import print_table
+from processes import write_config, write_log, yeanay
 from replay import LOGS, PAIR, Night, listed, open_log, score
 from yeanay.config.schema import Similar
 from yeanay.evaluation.similar import next_like_rates
 from yeanay.spark.session import start_session
+from yeanay.synthetic import shop_catalogue, shop_log
 
 RARE = 5  # events
 SHRINKAGES = (0, 5, 10, 25, 50, 100, 300)
@@ -58,6 +63,30 @@ def similar(spark: SparkSession, *names: str) -> None:
     print_table(["Log", *(f"shrinkage {shrinkage}" for shrinkage in SHRINKAGES)], rows)
 
 
+def million() -> None:
+    """A synthetic default night with similar items by content, in which 100,000 of a million items have events."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        write_log(shop_log(2_000_000, 20_000, 100_000), folder / "logs/log.csv")
+        items = shop_catalogue(100_000, new_items=900_000)
+        words = np.random.default_rng(0).zipf(1.3, (len(items), 6)) % 200_000
+        for column in words.T:
+            items["title"] += " w" + pd.Series(column).astype(str)
+        items.to_parquet(folder / "items.parquet")
+        settings = {
+            "items": {"path": "items.parquet", "columns": {"item": "item"}, "features": ["brand"]},
+            "split": {},
+            "recommend": {"max_per_category": 3, "by_category": {}},
+            "similar": {"k": 10, "model": "content"},
+        }
+        night = yeanay("run", write_config(folder, {"blend": {}, "content": {}}, **settings))
+    print_table(["Step", "seconds"], [[step, round(seconds)] for step, seconds in night.steps.items() if seconds > 1])
+    print(f"{night.seconds:.0f} s; {night.memory:.1f} GB in all, {night.driver_memory:.1f} in the driver's Python")
+
+
 if __name__ == "__main__":
-    measure = {"new-items": new_items, "features": features, "similar": similar}[sys.argv[1]]
-    measure(start_session({}), *sys.argv[2:])
+    if sys.argv[1] == "million":
+        million()
+    else:
+        measure = {"new-items": new_items, "features": features, "similar": similar}[sys.argv[1]]
+        measure(start_session({}), *sys.argv[2:])

@@ -19,8 +19,8 @@ _WORDS = {
     "negative": r"refund|return|cancel|dis ?like|un ?(like|follow|subscribe|fav)|hate|down(vote)?\b|hide|hidden|block|"
     r"report|remove|not\b",
     "weak negative": "skip|dismiss|bounce",
-    "positive": "purchase|buy|bought|order|transaction|checkout|like|love|fav|follow|subscribe|share|forward|up$|upvote|"
-    "save|finish|complete|long view",
+    "positive": "purchase|buy|bought|order|transaction|checkout|like|love|fav|follow|subscribe|share|forward|"
+    "up$|upvote|save|finish|complete|long view",
     "weak positive": "add ?to ?cart|cart|basket|wish|click|play|watch|read|listen",
     "unknown": "view|impression|page|seen|search",
 }

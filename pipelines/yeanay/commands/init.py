@@ -141,7 +141,7 @@ def _column_lines(guesses: Mapping[str, list[str]], profiles: Mapping[str, Profi
             yield f"    {role}: {FILL_IN}  # one of {', '.join(map(_yaml, names or profiles))}"
         elif role == "time":
             yield "    # time: ...  # None was recognised. Times make the lists much better: if there are any, name"
-            yield "    #            # their column, and give their form under input, as in time_format: dd/MM/yyyy HH:mm"
+            yield "    #            # their column, and under input their form, as in time_format: dd/MM/yyyy HH:mm"
 
 
 def _horizon_line(executors: Executors, rows: DataFrame, settings: dict[str, object]) -> str:
@@ -172,7 +172,7 @@ def _config_lines(executors: Executors, source: _UnknownLog, written_path: str) 
     labels = list(_label_lines(rows, roles, profiles))
     yield from labels
     if not any("positive" in line for line in labels):
-        yield f"  - {{label: {FILL_IN}}}  # No event looks like a like: make a rule above positive, and drop this."
+        yield f"  - {{label: {FILL_IN}}}  # No event looks like a like: make one positive, and drop this."
     if roles.keys() >= {"user", "item", "time"}:
         timed = {role: roles[role] for role in ("user", "item", "time")}
         yield _horizon_line(executors, rows, {"input": {"table": "log", "columns": timed}})

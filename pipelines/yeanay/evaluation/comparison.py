@@ -118,6 +118,16 @@ def _curve(by_caution: Mapping[float, Measurement], k: int) -> list[CurvePoint]:
     ]
 
 
+def is_learned_blend(model: Model) -> bool:
+    return isinstance(model, Blend) and model.is_learned
+
+
+def is_plain_yardstick(name: str, config: Config) -> bool:
+    """A baseline beside a learned blend is measured without caution, which spares a night the separate risk model."""
+    rivals = find_rivals(config)
+    return name in BASELINES and name not in rivals and all(is_learned_blend(config.models[own]) for own in rivals)
+
+
 def find_rivals(config: Config) -> list[str]:
     """The models that may win.
 
@@ -126,7 +136,7 @@ def find_rivals(config: Config) -> list[str]:
     """
     if config.recommend.model != "best":
         return [config.recommend.model]
-    blends = [name for name, model in config.models.items() if isinstance(model, Blend) and model.is_learned]
+    blends = [name for name, model in config.models.items() if is_learned_blend(model)]
     yardsticks = {*BASELINES, *(likes_only_twin(name, config.models) for name in blends)} if blends else set()
     return [name for name in config.models if name not in yardsticks]
 
@@ -139,7 +149,8 @@ def compare(config: Config, measured: Mapping[str, Measurements], has_risk: bool
     split = next(reversed(measured[winner.model]), None)
     results = {}
     for name in measured:
-        best = winner if name == winner.model else _choose(config, measured, [name], has_risk).option
+        has_caution = has_risk and not is_plain_yardstick(name, config)
+        best = winner if name == winner.model else _choose(config, measured, [name], has_caution).option
         for option in dict.fromkeys([Option(name, 0.0), best]):
             results[option.name] = _result(config, measured, option, split)
     return Comparison(

@@ -9,7 +9,14 @@ from yeanay.common.errors import YeanayError
 from yeanay.common.estimates import Estimate
 from yeanay.config.schema import Config
 from yeanay.dataset.blocks import Dataset
-from yeanay.evaluation.comparison import Comparison, can_choose_on, compare, find_rivals
+from yeanay.evaluation.comparison import (
+    Comparison,
+    can_choose_on,
+    compare,
+    find_rivals,
+    is_learned_blend,
+    is_plain_yardstick,
+)
 from yeanay.evaluation.metrics import Measurements, measure
 from yeanay.evaluation.selection import FEWEST_DISLIKES, cautions_to_measure
 from yeanay.evaluation.similar import next_like_rates
@@ -106,10 +113,13 @@ def evaluate_models(
     predictors = _Predictors(config)
     for name, model in config.models.items():
         blocks = dataset_for(dataset, model)
-        risk = risk_for(blocks)  # Fitted here, so that it is outside the model's own time.
+        is_plain = is_plain_yardstick(name, config)
+        # Fitted here, so that it is outside the model's own time.
+        risk = None if is_plain or is_learned_blend(model) else risk_for(blocks)
+        own = (0.0,) if is_plain else cautions
         with watch(name):
             fitted = fitted_model(name) if fitted_model else model.fit(blocks.training, config.seed)
-            measured[name] = measure(blocks.training, blocks.holdouts, fitted, settings, config.ks, risk, cautions)
+            measured[name] = measure(blocks.training, blocks.holdouts, fitted, settings, config.ks, risk, own)
             if config.predicts and model.prediction:
                 predictors.measure(name, fitted, blocks)
             if similar and similar.model == name:

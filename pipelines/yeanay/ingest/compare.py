@@ -18,7 +18,14 @@ from yeanay.ingest.labels import RAW, interpret
 from yeanay.ingest.multisets import COUNT, KEY, count_keys, surplus, take, without
 from yeanay.ingest.period import period_start
 from yeanay.ingest.plan import Overlap, Plan, Scope
-from yeanay.ingest.repeats import Stored, export_of, is_in_doubt, repeating_each_other, repeating_stored
+from yeanay.ingest.repeats import (
+    Stored,
+    are_too_few_to_repeat,
+    export_of,
+    is_in_doubt,
+    repeating_each_other,
+    repeating_stored,
+)
 from yeanay.ingest.schemas import union
 from yeanay.spark.executors import Executors
 from yeanay.spark.versions import from_arrow, to_arrow
@@ -119,12 +126,23 @@ class Comparison:
         log = interpret(stored, self.config, check_times=False)
         return self.executors.scratch.stash(self._in_sample(log, "time").select(f"{RAW}.*"))
 
+    def _has_other_times(self, stored: DataFrame, exports: set[str]) -> bool:
+        """Whether a large `events` shares too few times with the sample to be repeated by it. It reads one column."""
+        stored_rows = self.plan.ledger.rows or 0
+        if "time" not in self._sample or stored_rows < _SAMPLE_ROWS:
+            return False
+        times = interpret(stored, self.config, check_times=False).select("time")
+        sizes = self._sample["export"].value_counts().filter(list(exports))
+        smallest = min([*sizes, stored_rows // self._sampling_step])
+        overlaps = {self._overlaps[export] for export in exports}
+        return are_too_few_to_repeat(self._in_sample(times, "time").count(), smallest, overlaps)
+
     def _repeating_stored(self, stored: DataFrame) -> set[str]:
         """The exports whose rows are added only where `events` lacks them."""
         dated = is_dated(self.config)
         in_doubt = {export for export, overlap in self._overlaps.items() if is_in_doubt(overlap, dated)}
         known = {export for export, overlap in self._overlaps.items() if overlap is not Overlap.NONE} - in_doubt
-        if not in_doubt or self._sample.empty:
+        if not in_doubt or self._sample.empty or self._has_other_times(stored, in_doubt):
             return known
         old = self._sampled(self._identified(self._at_sampled_times(stored)))
         found = to_arrow(self._in_sample(old, "key").groupBy("key").count()).to_pandas()

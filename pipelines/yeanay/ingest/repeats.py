@@ -88,6 +88,12 @@ def is_in_doubt(overlap: Overlap, is_dated: bool) -> bool:
     return overlap in (Overlap.POSSIBLE, Overlap.CONTINUED) or (overlap is Overlap.LIKELY and not is_dated)
 
 
+def are_too_few_to_repeat(most_repeats: int, smallest: int, overlaps: set[Overlap]) -> bool:
+    """Whether `repeating_stored` would find nothing in dated exports. `smallest` is the least of the samples' sizes."""
+    is_unsuspected = overlaps == {Overlap.POSSIBLE}
+    return is_unsuspected and most_repeats < _FEWEST_IN_AN_OVERLAP and most_repeats <= _LARGELY * smallest
+
+
 def repeating_stored(sample: pd.DataFrame, overlaps: Mapping[str, Overlap], stored: Stored, is_dated: bool) -> set[str]:
     """Of the exports in doubt, those that largely repeat what is stored, alone or together."""
     in_doubt = [export for export, overlap in overlaps.items() if is_in_doubt(overlap, is_dated)]

@@ -21,6 +21,8 @@ class Claim(NamedTuple):
 
     @property
     def sentence(self) -> str:
+        if not any(is_clear(self.differences[metric]) for metric in self.changes):
+            return f"{self.subject}: no clear difference in {' or '.join(_NOUNS[metric] for metric in self.changes)}."
         return f"{self.subject}: {' and '.join(self.changes.values())}."
 
 

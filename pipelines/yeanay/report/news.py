@@ -21,10 +21,9 @@ def news(record: RunRecord, before: RunRecord | None) -> Iterator[str]:
         yield f"This is the first night. The log has {events:,} events of {log.users:,} users."
         return
     new_events = record.arrivals.new_events if record.arrivals else 0
-    yield (
-        f"Since the last night: {new_events:,} new events, which makes {events:,}, and "
-        f"{log.users - before.log.users:+,} users, which makes {log.users:,}."
-    )
+    added = log.users - before.log.users
+    users = f"{abs(added):,} {'more' if added > 0 else 'fewer'} users" if added else "as many users"
+    yield f"Since the last night there are {new_events:,} new events and {users}: now {events:,} and {log.users:,}."
     changes = record.changes
     if changes and changes.turnover is not None:
         yield f"{changes.turnover:.0%} of the listed items are new to their user's list."

@@ -1,5 +1,5 @@
 from support import shop_config
-from yeanay.store.tracking import Run, Tracker
+from yeanay.store.tracking import Run, Tracker, VersionNotes
 
 
 def test_registering_leaves_the_champion_until_it_is_set(tracking_uri, tmp_path):

@@ -26,6 +26,7 @@ from yeanay_udfs.runtime.arrays import ABOVE_ZERO, Array, Csr, as_scipy, batches
 _PROFILE_TERMS = 128  # by which a profile's best items are looked for
 _SEARCHED_ENTRIES = 6000  # of the terms' lists of items, for one profile
 _ALL_SEARCHED_ENTRIES = 10**9  # for the similar items of a whole catalogue
+_MOST_SCORED_ITEMS, _FOUND_ITEMS = 50_000, 500
 _STEPPING_STONES = 100
 _ITEMS_AT_ONCE = 4096
 
@@ -116,20 +117,36 @@ class ContentModel(SignalModel):
         likeness: Array = np.mean(list(matches.values()), axis=0)
         return likeness
 
+    def _votes(self, pairs: Pairs) -> Csr:
+        """Likes for, and dislikes against."""
+        likes = as_scipy(make_timeline(pairs, "likes", self.scale).weighted("flat"), self._item_count)
+        dislikes = as_scipy(make_timeline(pairs, "dislikes", self.scale).weighted("flat"), self._item_count)
+        votes = likes - np.float32(self.negative_weight) * dislikes
+        return Csr.of(votes.indptr, votes.indices, votes.data)
+
     def scorer(self) -> Scorer[None]:
-        terms = as_scipy(self._terms, self.term_count)
-        by_term = terms.T.tocsr()
+        """In a large catalogue, only the items that a search finds get a score."""
+        is_open = np.ones(self._item_count, bool)
+        index = self._index(is_open)
 
-        def score(pairs: Pairs, users: None, rows: Array, out: Array) -> None:
-            own = pairs.of_users(rows)
-            likes = as_scipy(make_timeline(own, "likes", self.scale).weighted("flat"), self._item_count)
-            dislikes = as_scipy(make_timeline(own, "dislikes", self.scale).weighted("flat"), self._item_count)
-            history = likes - np.float32(self.negative_weight) * dislikes
-            (history @ terms @ by_term).toarray(out=out)
+        def score_all(pairs: Pairs, users: None, rows: Array, out: Array) -> None:
+            votes = self._votes(pairs.of_users(rows))
+            profiles = as_scipy(votes, self._item_count) @ as_scipy(self._terms, self.term_count)
+            (profiles @ as_scipy(index, self._item_count)).toarray(out=out)
             if self.dense_vectors is not None:
-                out += history @ self.dense_vectors @ self.dense_vectors.T
+                out += self._taste(votes, self.dense_vectors) @ self.dense_vectors.T
 
-        return score
+        def score_found(pairs: Pairs, users: None, rows: Array, out: Array) -> None:
+            votes = self._votes(pairs.of_users(rows))
+            found = self._search(
+                votes.only(votes.values > 0), index, is_open, votes, _FOUND_ITEMS, 5 * _SEARCHED_ENTRIES
+            )
+            rivals = Csr.of_lists(found, found)
+            shortlists = Shortlists(rivals.indptr, rivals.columns)
+            out[:] = 0
+            out[shortlists.users, shortlists.items] = sum(self._matches(votes, shortlists).values())
+
+        return score_all if self._item_count <= _MOST_SCORED_ITEMS else score_found
 
     def _index(self, is_open: Array) -> Csr:
         """Each term's open items, the most promising first, since a search takes only the start of a long row."""
@@ -144,8 +161,12 @@ class ContentModel(SignalModel):
         """Roughly the best items of each history, by terms and by vectors: [rows, any width], with -1 for none."""
         history = Csr.of(*history)
         nothing = Csr.empty(len(history.indptr) - 1)
-        profile = read_keys(best_of_product(history, self._terms, nothing, np.ones(self.term_count), _PROFILE_TERMS))
-        terms = Csr.of_lists(profile.items, profile.scores)
+        if (np.diff(history.indptr) == 1).all():
+            terms = self._terms.of_rows(history.columns)  # One item's profile is its own terms.
+        else:
+            scales = np.ones(self.term_count, np.float32)
+            profile = read_keys(best_of_product(history, self._terms, nothing, scales, _PROFILE_TERMS))
+            terms = Csr.of_lists(profile.items, profile.scores)
         found = [read_keys(best_of_product(terms, index, closed, is_open, count, budget=budget)).items]
         if (vectors := self.dense_vectors) is not None:
             found.append(best_by_vectors(self._taste(history, vectors), vectors, is_open, closed, count).numbers)
