@@ -42,14 +42,20 @@ def _own_memory(process: psutil.Process) -> int:
     return 0
 
 
+def _is_worker(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return "pyspark.daemon" in process.cmdline()
+    return False
+
+
 def run(*command: object) -> Finished:
     started, peaks = time.perf_counter(), np.zeros(3)
     with tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen([sys.executable, *map(str, command)], stdout=log, stderr=log)
         while process.poll() is None:
-            # Parents come first: the driver, the JVM, and then the workers.
-            own = [_own_memory(each) for each in (process, *process.children(recursive=True))]
-            peaks = np.maximum(peaks, [sum(own), own[0], max(own[2:], default=0)])
+            own = {each: _own_memory(each) for each in (process, *process.children(recursive=True))}
+            of_workers = [memory for each, memory in own.items() if _is_worker(each)]
+            peaks = np.maximum(peaks, [sum(own.values()), own[process], max(of_workers, default=0)])
             with contextlib.suppress(psutil.TimeoutExpired):
                 process.wait(0.5)
         seconds = time.perf_counter() - started

@@ -12,7 +12,7 @@ from yeanay.nightly.context import AsOf, Context, open_context, require_warehous
 from yeanay.nightly.job import recover
 from yeanay.nightly.publish import new_release, publish, require_not_in_the_past
 from yeanay.nightly.records import is_sealed, read_record
-from yeanay.nightly.release import stored_tables
+from yeanay.nightly.release import list_tables, stored_tables
 from yeanay.report.record import RunRecord, Verdict
 from yeanay.scoring.stored_models import load_ranking
 from yeanay.store.lock import LockLost
@@ -70,7 +70,7 @@ def rollback(config: Config, spark: SparkSession | None = None, *, to: str | Non
             lists = ranking.lists()
         if defects := list(gate.list_defects(lists.counts())):
             raise gate.refusal(Verdict(outcome="broken", problems=defects))
-        tables = lists.tables() | stored_tables(context, target.run_id)
+        tables = list_tables(context, lists) | stored_tables(context, target.run_id)
         if context.warehouse.owns(context.warehouse.table_name("rankings")):
             tables["rankings"] = ranking.order(context.warehouse.read("rankings"), F.col("user_id"), F.col("item_id"))
         publish(context, tables, target.run_id, new_release(context, target.run_id, moment, snapshot.batch))

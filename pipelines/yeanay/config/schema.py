@@ -245,6 +245,8 @@ class Config(Section):
                 raise ValueError(f"{key} needs input.columns.time")
         if not self.items and (self.recommend.max_per_category or self.recommend.by_category):
             raise ValueError("max_per_category and by_category need each item's category, from the section 'items'")
+        if (self.destination or "").lower().split("_")[-1] == "category":
+            raise ValueError("this destination's lists would replace a category_recommendations table: rename it")
         if self.recommend.users and not self.destination:
             raise ValueError("recommend.users would replace everyone's lists with a few users', so set a destination")
         if chosen != "best" and chosen not in self.models:

@@ -11,7 +11,9 @@ from yeanay.ingest.ledger import LEDGER_FORMAT, Extent, Ledger
 from yeanay.store.warehouse import LOG_TABLES, Warehouse
 from yeanay_udfs.runtime import storage
 
-_OUR_TABLES = re.compile(r"(\w+_)?(events|rejects|feedback|metrics|recommendations|similar_items|predictions)")
+_OUR_TABLES = re.compile(
+    r"(\w+_)?(events|rejects|feedback|metrics|recommendations|similar_items|popular_items|predictions|rankings)"
+)
 
 
 def write_ledger(warehouse: Warehouse, ledger: Ledger) -> None:

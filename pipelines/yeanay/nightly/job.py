@@ -67,7 +67,7 @@ def _release(
         record.not_served = release.register_model(context, draft, describe_version(record))
     report = _report(context, record, earlier, draft.lists)
     records.seal_record(context.warehouse, record)
-    tables = draft.lists.tables() | release.stored_tables(context, record.run_id)
+    tables = release.list_tables(context, draft.lists) | release.stored_tables(context, record.run_id)
     publish(context, tables, record.run_id, new_release(context, record.run_id, record.as_of, snapshot.batch), report)
     clean_up(context)
 

@@ -19,6 +19,7 @@ from yeanay.nightly import stages
 from yeanay.nightly.context import Context
 from yeanay.scoring import ranking, serving
 from yeanay.scoring.stored_models import save_model
+from yeanay.scoring.visitors import popular_items
 from yeanay.spark.scratch import read_rows, write_rows
 from yeanay.store.tracking import VersionNotes
 from yeanay_udfs.runtime import storage
@@ -85,6 +86,16 @@ def build_release(context: Context, dataset: Dataset, results: Results) -> Draft
         lists = ranking.Ranking(model.feedback, model.fitted, config.recommend, risk, caution).lists()
     similar_items = find_similar_items(context, dataset, config.similar, refitted) if config.similar else None
     return Draft(roles, caution, lists, similar_items)
+
+
+def list_tables(context: Context, lists: ranking.Lists) -> dict[str, DataFrame]:
+    """The lists, and the other tables that are made afresh with them."""
+    settings = context.config.recommend
+    tables = {"recommendations": lists.to_frame(), "popular_items": popular_items(lists.feedback, settings)}
+    if settings.by_category:
+        with context.step("Rank by category", "rank_by_category"):
+            tables["category_recommendations"] = lists.ranking.shelves()
+    return tables
 
 
 def stored_tables(context: Context, run_id: str) -> dict[str, DataFrame]:

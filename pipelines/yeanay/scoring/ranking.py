@@ -15,7 +15,7 @@ from yeanay.ingest.ids import with_ids
 from yeanay.ingest.labels import LABELS
 from yeanay.models.base import Fitted
 from yeanay.models.graphs import Neighbours
-from yeanay.scoring.visitors import lists_of_chosen_users, popular_items, shelves_of_chosen_users
+from yeanay.scoring.visitors import lists_of_chosen_users, shelves_of_chosen_users
 from yeanay.spark.versions import try_cast
 from yeanay_udfs.models.base import ItemModel
 from yeanay_udfs.models.risk import RiskModel
@@ -139,11 +139,3 @@ class Lists:
         schema = f"user_id string, {_ENTRY_SCHEMA}" + (", because array<string>" if settings.because else "")
         rows = feedback.executors.to_frame(bind(list_rows, self.blocks, feedback.pairs, feedback.catalogue), schema)
         return feedback.with_id_types(lists_of_chosen_users(rows, feedback, settings))
-
-    def tables(self) -> dict[str, DataFrame]:
-        """All that is published with these lists, by name."""
-        settings = self.ranking.settings
-        tables = {"recommendations": self.to_frame(), "popular_items": popular_items(self.feedback, settings)}
-        if settings.by_category:
-            tables["category_recommendations"] = self.ranking.shelves()
-        return tables

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from yeanay.ingest.plan import Overlap
-from yeanay.ingest.repeats import Stored, export_of, repeating_each_other, repeating_stored
+from yeanay.ingest.repeats import Stored, are_too_few_to_repeat, export_of, repeating_each_other, repeating_stored
 
 
 def sample(is_dated=True, **exports):
@@ -42,3 +42,10 @@ def test_the_shards_of_a_log_with_alike_rows_do_not_repeat_each_other():
     assert not repeating_each_other(sample(a=keys[:2750], b=keys[2750:]), overlaps, is_dated=True)
     assert repeating_each_other(sample(a=keys[:2750], b=keys[2750:], c=keys), overlaps, is_dated=True) == {"c"}
     assert export_of("/logs/1/part-00000-a.csv") == export_of("/logs/1/part-00001-a.csv") != export_of("/logs/1/a.csv")
+
+
+def test_a_few_shared_times_rule_out_a_repeat_only_in_a_large_unsuspected_export():
+    assert are_too_few_to_repeat(9, 1000, {Overlap.POSSIBLE})
+    assert not are_too_few_to_repeat(10, 1000, {Overlap.POSSIBLE})
+    assert not are_too_few_to_repeat(3, 5, {Overlap.POSSIBLE})
+    assert not are_too_few_to_repeat(1, 1000, {Overlap.POSSIBLE, Overlap.CONTINUED})

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 from support import ABSENT, as_pairs, frozen, random_labels
 from yeanay.models.graph_filter import leading_directions
@@ -11,12 +12,12 @@ from yeanay_udfs.data.pairs import Visits
 from yeanay_udfs.data.times import ALL_TIME, Clock
 from yeanay_udfs.data.trends import count_trends
 from yeanay_udfs.data.weights import Weighting
-from yeanay_udfs.models import graph_filter
+from yeanay_udfs.models import content, graph_filter
 from yeanay_udfs.models.buy_again import BuyAgainModel
 from yeanay_udfs.models.graph import GraphModel
 from yeanay_udfs.models.sampling import Meeting, make_histories
 from yeanay_udfs.models.signals import Batch, Shortlists
-from yeanay_udfs.runtime.arrays import Csr, starts_after
+from yeanay_udfs.runtime.arrays import Csr, starts_after, unit_rows
 
 USERS, ITEMS = 12, 30
 
@@ -105,3 +106,26 @@ def test_only_users_with_few_likes_have_their_dislikes_count_as_met():
     assert (rejected.indptr.tolist(), rejected.weights.tolist()) == ([0, 0, 1], [4])
     twin = make_histories(pairs, weighting=Weighting(negatives=False), meeting=Meeting(2, 0.25))
     assert (twin.liked.items.tolist(), twin.rejected.items.tolist()) == ([0, 0, 2], [])
+
+
+def test_content_scores_are_sums_of_cosines_whether_searched_for_or_not(monkeypatch):
+    random = np.random.default_rng(0)
+    labels = random_labels(random, 6, 20, density=0.2)
+    features = unit_rows(random.random((25, 12)) * (random.random((25, 12)) < 0.4)).astype(np.float32)
+    terms = scipy.sparse.csr_array(features)
+    arrays = (terms.indptr, np.append(terms.indices, 0), np.append(terms.data, 0))
+    model = content.ContentModel(np.ones(20), *arrays, 12, np.zeros(25, np.float32), 1.0, negative_weight=0.5)
+    expected = np.select([labels == 1, labels == -1], [1, -0.5]) @ features[:20] @ features.T
+
+    def scores():
+        out = np.empty((6, 25), np.float32)
+        model.scorer()(as_pairs(labels), None, np.arange(6), out)
+        return out
+
+    np.testing.assert_allclose(scores(), expected, atol=1e-5)
+    monkeypatch.setattr(content, "_MOST_SCORED_ITEMS", 0)
+    is_open = np.pad(np.abs(labels) != 1, [(0, 0), (0, 5)], constant_values=True) & (expected > 0)
+    np.testing.assert_allclose(scores()[is_open], expected[is_open], atol=1e-5)
+    cosines = features @ features.T - 9 * np.eye(25)
+    nearest = model.nearest(np.arange(25), np.ones(25, bool), 3)
+    np.testing.assert_allclose(nearest.similarities, -np.sort(-cosines)[:, :3].clip(max=0), atol=1e-5)
