@@ -31,7 +31,7 @@ def test_shipped_configs_load_and_survive_a_round_trip(name):
         ("labels.0.label=liked", "labels.0.label: should be 'positive', 'negative' or 'unknown', not 'liked'."),
         ("labels.0.confidence=-2", "the label carries the sign"),
         ("labels.0.confidence=.nan", "a confidence is finite"),
-        ("labels.7.label=positive", "--set labels.7.label: the config has no such place."),
+        ("labels.7.label=positive", "--set labels.7.label: the config has no such section or list entry"),
         ("input.columns={user: u}", "input.columns.item is required."),
         ("input.table=raw", "input: needs either 'path' or 'table'."),
         ("input.timezone=Mars", "'Mars' is not a time zone"),

@@ -13,7 +13,8 @@ def measurement(ndcg, dislikes, hits=0):
     sums = np.zeros((GROUPS + len(BANDS), 1, len(AT_K)))
     sums[:GROUPS, 0, AT_K.index("ndcg")], sums[:dislikes, 0, AT_K.index("fdr")] = ndcg, 1 / 10
     sums[:GROUPS, 0, AT_K.index("precision")] = hits / 10 / GROUPS
-    totals = Totals(sums[None], np.ones((len(sums), 4), int), np.zeros((GROUPS, 2)), np.zeros((1, 1)), Counts())
+    counts = Counts(negatives=GROUPS)
+    totals = Totals(sums[None], np.ones((len(sums), 4), int), np.zeros((GROUPS, 2)), np.zeros((1, 1)), counts)
     return Measurement((10,), frozenset(), totals)
 
 

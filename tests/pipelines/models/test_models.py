@@ -77,13 +77,15 @@ def test_the_same_seed_gives_the_same_model(fitted, shop_data):
 
 
 @pytest.fixture(scope="module")
-def odd_users(pack):
+def odd_users(pack, tmp_path_factory):
     """More partitions than users, among whom one rejects everything and one likes all but one item."""
     events = [("hater", item, "refund") for item in "ab"] + [("fan", item, "purchase") for item in "abcde"]
     events += [("glutton", item, "purchase") for item in "abcdef"] + [("window", "f", "view"), ("new", "a", "purchase")]
     log = pd.DataFrame(events, columns=["user", "item", "event"]).assign(time=1)
     log["stars"] = log["event"].map({"purchase": 5.0, "view": 3.0, "refund": 1.0})
-    return pack(log, shop_config("partitions=7", "input.columns.rating=stars")).everything
+    items = tmp_path_factory.mktemp("items") / "items.csv"
+    items.write_text("item_id,title\na,red mug\nb,red cup\nf,\n")
+    return pack(log, shop_config("partitions=7", "input.columns.rating=stars", f"items.path={items}")).everything
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -75,7 +75,7 @@ def test_because_names_the_likes_that_added_most(small, name):
     assert len(lists) > 50
     for user, item, because in lists[["user_id", "item_id", "because"]].itertuples(index=False):
         strength = {liked: own * weights[ids.index(liked), ids.index(item)] for liked, own in likes[user].items()}
-        assert [strength[reason] for reason in because] == pytest.approx(
+        assert [strength[int(reason)] for reason in because] == pytest.approx(
             [each for each in sorted(strength.values())[::-1][:2] if each > 0]
         )
 

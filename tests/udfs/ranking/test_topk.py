@@ -6,15 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import ABSENT, as_catalogue, as_factors, as_pairs, frozen, random_labels
-from yeanay_udfs.data.pairs import Selection
 from yeanay_udfs.models.ease import EaseModel
 from yeanay_udfs.models.factors import BiasedFactorModel, BiasedUsers, FactorModel, UserVectors
-from yeanay_udfs.models.risk import RiskModel
+from yeanay_udfs.models.risk import RiskModel, Settings
 from yeanay_udfs.ranking.candidates import Candidates
 from yeanay_udfs.ranking.lists import make_lists
 from yeanay_udfs.ranking.sides import ItemSide, Plan, UserSide
 from yeanay_udfs.ranking.tiles import Tiles
-from yeanay_udfs.runtime.arrays import LOWEST
+from yeanay_udfs.runtime.arrays import LOWEST, Csr
 
 
 def lists(labels, scores, popularity, plan):
@@ -60,7 +59,7 @@ def test_caution_reorders_the_candidates_by_relevance_times_safety(seed, relevan
     users, model = as_factors(scores)
     if relevance == "exponential":
         model = BiasedFactorModel(model.vectors, np.zeros(40, "f"))
-    risk = frozen(RiskModel(as_factors(logits)[1].vectors, np.zeros(40, "f"), settings=None, epochs=0))
+    risk = frozen(RiskModel(as_factors(logits)[1].vectors, np.zeros(40, "f"), Settings(0, 0, 0, 0, 0, 0), epochs=0))
     block = UserSide(as_pairs(labels), users, frozen(BiasedUsers(users.vectors, np.zeros(3, "f"))))
     found = make_lists(block, ItemSide(as_catalogue(np.zeros(40)), model, risk), plan=Plan(5, (1,), (3.0,), 20))
     weighed = (scores if relevance == "linear" else np.exp(scores)) * (1 - 1 / (1 + np.exp(-logits))) ** 3
@@ -101,7 +100,7 @@ def test_items_that_cannot_reach_a_list_are_not_scored():
 
     users, items = random.normal(size=(300, 8)), random.normal(size=(20_000, 8)) / np.arange(1, 20_001)[:, None] ** 0.5
     item_side, rows = random.permutation(items).T.astype("f"), np.arange(300)
-    best = Counting(rows, Selection(np.zeros(301, int), np.empty(0, "i"), np.empty(0, int)), 20_000, LOWEST, 10)
+    best = Counting(rows, Csr.empty(300), 20_000, LOWEST, 10)
     Tiles(item_side, np.arange(20_000, dtype="i"), users.astype("f")).search(best, rows, users.astype("f"))
     assert sum(offered) < 0.2 * 300 * 20_000
     assert best.best(rows >= 0).scores == pytest.approx(-np.sort(-users @ items.T)[:, :10], rel=1e-4)

@@ -72,7 +72,8 @@ def exists(uri: str) -> bool:
 
 
 def make_folder(uri: str) -> None:
-    if _is_hdfs(uri) or not _is_uri(uri):  # The other stores need no folders.
+    # S3 and Azure need none. On GCS, pyarrow lists only the folders that were made.
+    if not uri.startswith(("s3", "abfs")):
         filesystem, path = locate(uri)
         filesystem.create_dir(path)
 
@@ -80,7 +81,8 @@ def make_folder(uri: str) -> None:
 def remove_folder(uri: str) -> None:
     filesystem, path = locate(uri)
     if exists(uri):
-        filesystem.delete_dir(path)
+        with suppress(FileNotFoundError):  # On GCS that comes last, for a folder that exists only through its files.
+            filesystem.delete_dir(path)
 
 
 def list_entries(uri: str, recursive: bool = False) -> list[fs.FileInfo]:
