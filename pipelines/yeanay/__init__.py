@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from yeanay.common.errors import YeanayError
 
 if TYPE_CHECKING:
-    from yeanay.api import Evaluation, Log, Recommender
+    from yeanay.api.evaluation import Evaluation
+    from yeanay.api.log import Log
+    from yeanay.api.recommender import Recommender
     from yeanay.config.loading import load_config
     from yeanay.nightly.job import run
 
@@ -14,9 +16,9 @@ __all__ = ["Evaluation", "Log", "Recommender", "YeanayError", "load_config", "ru
 _HOMES = {
     "load_config": "config.loading",
     "run": "nightly.job",
-    "Evaluation": "api",
-    "Log": "api",
-    "Recommender": "api",
+    "Evaluation": "api.evaluation",
+    "Log": "api.log",
+    "Recommender": "api.recommender",
 }
 
 

@@ -17,6 +17,7 @@ from yeanay.common.settings import microseconds
 from yeanay.item_table import ItemTable
 from yeanay.spark.executors import Executors
 from yeanay.spark.versions import try_cast
+from yeanay.values import Values, summarise_values
 from yeanay_udfs.data.catalogue import Catalogue, ItemIds
 from yeanay_udfs.data.events import Events
 from yeanay_udfs.data.feedback import Rules
@@ -25,9 +26,9 @@ from yeanay_udfs.data.pairs import LABEL_NAMES, ItemCounts, Pairs, PairSummary, 
 from yeanay_udfs.data.splits import EventParts
 from yeanay_udfs.data.times import DAY, Clock, Span, join_spans
 from yeanay_udfs.data.trends import HALF_LIVES, Trends, count_trends
-from yeanay_udfs.data.values import ValueKind, sum_values
+from yeanay_udfs.data.values import ValueKind
 from yeanay_udfs.data.weights import Weighting, sum_like_weights
-from yeanay_udfs.runtime.arrays import NEGATIVE, POSITIVE, Array
+from yeanay_udfs.runtime.arrays import POSITIVE, Array
 from yeanay_udfs.runtime.blocks import Blocks, Numbers
 from yeanay_udfs.runtime.tasks import bind
 
@@ -43,23 +44,6 @@ _SCHEMA = "user_id string, item_id string, label string, confidence float, weak 
 def key_type(data_type: str) -> str:
     """The type in which ids are shuffled and hashed. Whole numbers travel faster than text."""
     return "long" if data_type.endswith("int") else "string"
-
-
-class Values(NamedTuple):
-    """A summary of the ratings, or of the outcomes."""
-
-    size: int = 0
-    mean: float = 0.0
-    deviation: float = 0.0
-    lowest: float = 0.0
-    highest: float = 0.0
-    direction: float = 0.0  # 1 where positives are rated above negatives, -1 where below, 0 where that is not known
-    by_label: dict[str, float] = dict.fromkeys(LABEL_NAMES, np.nan)  # means
-
-    @property
-    def unit(self) -> float:
-        """Models fit in this unit, so that one set of settings suits five stars, a hundred points and 0 or 1."""
-        return self.deviation or 1.0
 
 
 @dataclass(frozen=True)
@@ -204,26 +188,9 @@ class Feedback(Origin):
         sums = self.executors.map(sum_like_weights, self.pairs, weighting=self.recency)
         return self.recency._replace(scale=self._scale_for(self.executors.total(sums)), negatives=negatives)
 
-    def _summarise(self, kind: ValueKind) -> Values:
-        blocks = list(self.executors.map(sum_values, self.pairs, kind=kind).each())
-        counts, sums, squares = np.sum([block.sums for block in blocks], axis=0)
-        if not counts.any():
-            return Values()
-        mean = float(sums.sum() / counts.sum())
-        means = sums / np.where(counts, counts, np.nan)
-        return Values(
-            size=int(counts.sum()),
-            mean=mean,
-            deviation=float(np.sqrt(max(squares.sum() / counts.sum() - mean**2, 0))),
-            lowest=min(block.lowest for block in blocks),
-            highest=max(block.highest for block in blocks),
-            direction=float(np.nan_to_num(np.sign(means[POSITIVE + 1] - means[NEGATIVE + 1]))),
-            by_label=dict(zip(LABEL_NAMES, means.tolist(), strict=True)),
-        )
-
     @cached_property
     def ratings(self) -> Values:
-        return self._summarise("ratings") if "rating" in self.roles else Values()
+        return summarise_values(self.executors, self.pairs, "ratings") if "rating" in self.roles else Values()
 
     def require_ratings(self) -> Values:
         if not self.ratings.size:
@@ -241,7 +208,11 @@ class Feedback(Origin):
 
     @cached_property
     def targets(self) -> Values:
-        return self.require_ratings() if "rating" in self.roles else self._summarise("outcome")
+        return (
+            self.require_ratings()
+            if "rating" in self.roles
+            else summarise_values(self.executors, self.pairs, "outcome")
+        )
 
     def popularity(self, window: timedelta | None) -> Array:
         """Each item's positives within the window, plus a fraction for its all-time count, which breaks ties."""

@@ -10,8 +10,10 @@ import pytest
 from ingest_support import numbered_events
 from support import shop_config
 from yeanay import YeanayError
+from yeanay.config.sources import Input
 from yeanay.ingest.layouts import read_head
 from yeanay.ingest.listing import list_files
+from yeanay.ingest.preflight import check_first_file
 from yeanay_udfs.data.compression import open_text
 
 
@@ -64,3 +66,11 @@ def test_options_choose_files_and_a_nested_delta_table_is_refused(tmp_path):
     (tmp_path / "table/_delta_log").mkdir(parents=True)
     with pytest.raises(YeanayError, match="table is a Delta table"):
         listed()
+
+
+def test_a_wrong_column_is_found_without_spark(tmp_path):
+    (tmp_path / "day=1").mkdir()
+    (tmp_path / "day=1/log.csv").write_text("User Id,sku\n1,2\n")
+    check_first_file(Input(path=str(tmp_path), columns={"user": "user id", "item": "sku", "time": "day"}))
+    with pytest.raises(YeanayError, match="item is 'skus', which is not a column; did you mean 'sku'"):
+        check_first_file(Input(path=str(tmp_path), columns={"user": "user id", "item": "skus"}))
