@@ -44,7 +44,7 @@ with Executors(spark, f"{here}/scratch") as executors, log_semantics(spark, "UTC
     for name, model in parse_models(models).items():
         fitted, caution = model.fit(feedback, 0), 2.0 * (name == "bpr")
         save_model(f"{here}/{name}", fitted, feedback, model.model_dump(mode="json"))
-        lists = ranking.Ranking(feedback, fitted, config.recommend, risk, caution).lists()
+        lists = ranking.recommend(feedback, fitted, config.recommend, risk, caution)
         lists.to_frame().toPandas().to_parquet(f"{name}.parquet")
         if name in served:
             (here / name / "pyfunc").mkdir()

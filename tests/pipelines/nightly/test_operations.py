@@ -66,7 +66,7 @@ def test_a_refused_run_leaves_the_tables_and_the_champion(site, spark):
     assert [DeltaTable(site.warehouse / name).version() for name in ("recommendations", "feedback")] == [1, 1]
     assert site.champion() == site.second.run_id
     (page,) = (text for file in site.warehouse.glob("reports/*") if "Refused, because" in (text := file.read_text()))
-    assert "<h1>The gate refused this run" in page
+    assert "<h1>Refused: nothing was published" in page and "The lists of 2025-06-21" in page
     assert "older than gate.max_age" in page
 
 
@@ -154,7 +154,7 @@ def test_retention_removes_old_models_and_force_overrides_the_gate(site, spark):
     assert "Published with --force" in (site.warehouse / f"reports/{record.run_id}.html").read_text()
     assert len(DeltaTable(site.warehouse / "metrics").file_uris()) == 1
     assert not (site.warehouse / "models" / site.first.run_id).exists()
-    assert site.artifacts(site.first) == {"config.yaml", "report.html"} < site.artifacts(site.second)
+    assert site.artifacts(site.first) == {"config.yaml", "metrics.json", "report.html"} < site.artifacts(site.second)
     assert (site.warehouse / "models" / site.second.run_id / "model").exists()
     assert not (site.warehouse / "models" / site.second.run_id / "candidates").exists()
 
