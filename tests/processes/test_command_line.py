@@ -41,7 +41,7 @@ def test_missing_jars_are_one_sentence(write_config, environment, tmp_path):
 def test_plain_spark_submit_finds_delta_and_stays_quiet(write_config, environment, tmp_path):
     result = finish(["spark-submit", ROOT / "jobs/ingest.py", write_config()], environment, cwd=tmp_path)
     assert result.returncode == 0
-    assert "24,000 new rows = 24,000 accepted" in result.stdout
+    assert "24,000 read = 24,000 accepted" in result.stdout
     assert len(result.stderr.splitlines()) < 15
     assert len(read_table(tmp_path / "warehouse", "events")) == 24_000
 

@@ -28,7 +28,7 @@ def _starred(name: str, winner: str) -> str:
 
 
 def _ingest_lines(counts: IngestCounts) -> Iterator[str]:
-    yield f"Input   {counts.read:,} new rows = {_listed(counts.outcomes, ' + ')}"
+    yield f"Rows    {counts.read:,} read = {_listed(counts.outcomes, ' + ')} (in this run, not the whole log)"
     for reason, count in counts.reasons.items():
         yield f"        {count:,} rejected: {reason}"
 
