@@ -26,8 +26,8 @@ from yeanay.ingest.reading import stored_columns
 from yeanay.nightly.context import AsOf
 from yeanay.scoring.visitors import popular_items
 from yeanay.spark.executors import Executors
+from yeanay.spark.scratch import read_rows
 from yeanay.spark.session import log_semantics
-from yeanay_udfs.runtime.storage import hadoop_path
 
 Settings = Mapping[str, Any]
 _DEFAULT_MODELS: Mapping[str, Settings | None] = {"blend": {}}
@@ -100,7 +100,7 @@ class Log:
 
     def _as_frame(self, rows: DataFrame | pd.DataFrame) -> DataFrame:
         if isinstance(rows, pd.DataFrame):
-            rows = self._executors.spark.read.parquet(hadoop_path(self._executors.scratch.save_frame(rows)))
+            rows = read_rows(self._executors.spark, self._executors.scratch.save_frame(rows))
         return rows.toDF(*map(column_name, rows.columns))
 
     def _semantics(self) -> AbstractContextManager[None]:

@@ -86,13 +86,12 @@ def _check_storage(folder: str) -> None:
 
 def _describe_compute(executors: Executors) -> str:
     compute = executors.compute
-    kind = (
-        f"{compute.local_cores} local cores"
-        if compute.local_cores
-        else "Connect"
-        if compute.is_connect
-        else "a cluster"
-    )
+    if compute.local_cores:
+        kind = f"{compute.local_cores} local cores"
+    elif compute.is_connect:
+        kind = "Connect"
+    else:
+        kind = "a cluster"
     return f"{executors.spark.version}, {kind}; a block holds at most {most_block_events(compute):,} events"
 
 
@@ -105,11 +104,12 @@ def check(config: Config, spark: SparkSession | None = None) -> None:
         _ok("storage", folder)
     _ok("cache", str(machine_folder() or "no folder is writable, so every run compiles its kernels"))
     with ThreadPoolExecutor(1) as pool:
-        tracker = pool.submit(Tracker, config)
+        connecting = pool.submit(Tracker, config)
         spark = spark or start_session(config.spark)
-    _ok("tracking", f"{tracker.result().uri}, experiment {tracker.result().experiment}")
-    tracker.result().require_registry()
-    _ok("registry", tracker.result().model_name)
+    tracker = connecting.result()
+    _ok("tracking", f"{tracker.uri}, experiment {tracker.experiment}")
+    tracker.require_registry()
+    _ok("registry", tracker.model_name)
     warehouse = Warehouse(spark, config)
     with log_semantics(spark, config.input.timezone), Executors(spark, warehouse.scratch) as executors:
         _ok("Spark", _describe_compute(executors))

@@ -21,13 +21,12 @@ from yeanay.config.sources import Source
 from yeanay.dataset.blocks import Dataset
 from yeanay.ingest.ids import id_text
 from yeanay.ingest.layouts import first_fields
-from yeanay.ingest.listing import list_files
+from yeanay.ingest.listing import is_delta_table, list_files
 from yeanay.ingest.sources import read_source
 from yeanay.ingest.view import as_number
 from yeanay.spark.executors import Executors
 from yeanay.spark.session import log_semantics, start_session
 from yeanay_udfs.data.ids import IdRule
-from yeanay_udfs.runtime import storage
 
 _SAMPLE_ROWS = 100_000
 _REAL_TIMES = (to_microseconds("1990-01-01"), to_microseconds("2100-01-01"))
@@ -52,7 +51,7 @@ def _yaml(value: object) -> str:
 def _open(path: str) -> _UnknownLog:
     """A first line in which a field is a number is no header."""
     source = _UnknownLog(path=path)
-    listing = {} if storage.exists(f"{path}/_delta_log") else list_files(source)
+    listing = {} if is_delta_table(source) else list_files(source)
     fields = first_fields(min(listing), source) if listing else []
     if not any(re.fullmatch(r"[\d.]+", field) for field in fields):
         return _UnknownLog(path=path, header=[field for field in fields if field][:1])

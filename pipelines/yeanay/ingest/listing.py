@@ -53,6 +53,11 @@ def _chooser(source: Source) -> Callable[[str, Listed], bool]:
     return lambda name, file: _matches(name, pattern) and after < file.modified < before
 
 
+def is_delta_table(source: Source) -> bool:
+    """Whether the source's path is read as a table, and not file by file."""
+    return source.format == "delta" or storage.exists(f"{source.path}/_delta_log")
+
+
 def list_files(source: Source) -> dict[str, Listed]:
     """Each file that a file, folder or glob names, at any depth. Hidden and empty files are left out."""
     path = source.path or ""

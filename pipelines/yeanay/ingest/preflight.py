@@ -9,7 +9,7 @@ from yeanay.common.columns import column_name, distinct_names
 from yeanay.common.errors import YeanayError, suggest
 from yeanay.config.sources import Input
 from yeanay.ingest.layouts import read_head
-from yeanay.ingest.listing import folder_columns, list_files
+from yeanay.ingest.listing import folder_columns, is_delta_table, list_files
 from yeanay_udfs.runtime import storage
 
 
@@ -28,7 +28,7 @@ def _columns_of(uri: str, source: Input, size: int) -> list[str] | None:
 def check_first_file(source: Input) -> None:
     """For an input that nothing has been ingested from. Later, its files may be gone or differ from each other."""
     path = source.path
-    if not path or source.format == "delta" or storage.exists(f"{path}/_delta_log"):
+    if not path or is_delta_table(source):
         return
     listing = list_files(source)
     if not listing:

@@ -11,7 +11,7 @@ from yeanay.config.sources import History, Lookup, Source
 from yeanay.ingest.files import read_files
 from yeanay.ingest.ids import with_ids
 from yeanay.ingest.ledger import Ledger
-from yeanay.ingest.listing import list_files, may_be_empty
+from yeanay.ingest.listing import is_delta_table, list_files, may_be_empty
 from yeanay.ingest.plan import Mode, files_to_scan
 from yeanay.ingest.reading import FILLER, Reading
 from yeanay.ingest.scanning import Scanner
@@ -39,7 +39,7 @@ def open_source(
     try:
         if source.table:
             return read_table(executors.spark, source.table, source.table, ledger, mode, history)
-        if source.format == "delta" or storage.exists(f"{path}/_delta_log"):
+        if is_delta_table(source):
             return read_table(executors.spark, delta_sql_name(path), path, ledger, mode, history)
         listing = list_files(source)
         if not listing and not (ledger.batch and may_be_empty(path)):

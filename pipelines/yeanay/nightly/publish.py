@@ -73,6 +73,13 @@ def _carry_out(context: Context, publication: Publication) -> None:
         write_report(context, publication.report_of, read_text(_staged(warehouse, _REPORT)))
 
 
+def _settle(context: Context) -> None:
+    """Once nothing is pending, drop what was staged and point `champion` at the model of the last release."""
+    storage.remove_folder(_staged(context.warehouse))
+    if releases := read_releases(context.warehouse, RELEASES):  # A destination has no champion.
+        context.run.tracker.set_champion(releases[-1].run_id)
+
+
 def finish_publishing(context: Context) -> None:
     """Carry out any committed publication, and point `champion` at the model of the last release."""
     warehouse = context.warehouse
@@ -81,9 +88,7 @@ def finish_publishing(context: Context) -> None:
         if publication.first is None or warehouse.has_commit(publication.first, publication.mark):
             _carry_out(context, publication)
         warehouse.write_state(_PENDING, None)
-    storage.remove_folder(_staged(warehouse))
-    if releases := read_releases(warehouse, RELEASES):  # A destination has no champion.
-        context.run.tracker.set_champion(releases[-1].run_id)
+    _settle(context)
 
 
 def new_release(context: Context, model_run: str, as_of: int, batch: int) -> Release:
@@ -118,4 +123,4 @@ def publish(
         warehouse.replace(first, stamped[first], exact=True, mark=mark)
         _carry_out(context, publication)
         warehouse.write_state(_PENDING, None)
-        finish_publishing(context)
+        _settle(context)
